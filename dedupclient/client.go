@@ -57,6 +57,7 @@ func (c *Client) Read(ctx context.Context, q Query) (*Seen, error) {
 	if err := q.check(c.store); err != nil {
 		return nil, err
 	}
+	q.Now = orNow(q.Now)
 	s, err := c.reads.Do(ctx, q.User, q)
 	if err != nil {
 		return nil, err
@@ -96,7 +97,7 @@ func (c *Client) MarkSent(ctx context.Context, user string, at time.Time, ids []
 	if err := checkUser(user); err != nil || len(ids) == 0 {
 		return err
 	}
-	if _, err := c.writes.Do(ctx, user, page{user, at, slices.Clone(ids)}); err != nil {
+	if _, err := c.writes.Do(ctx, user, page{user, orNow(at), slices.Clone(ids)}); err != nil {
 		return fmt.Errorf("write sent history: %w", err)
 	}
 	return nil
@@ -121,6 +122,9 @@ func (c *Client) Append(ctx context.Context, rows []Row) (err error) {
 	for i, row := range rows {
 		if err := checkUser(row.User); err != nil {
 			return fmt.Errorf("rows[%d]: %w", i, err)
+		}
+		if row.Time.IsZero() || !row.Kind.Valid() {
+			return fmt.Errorf("%w: rows[%d] needs a time and a kind, or no read would find it", pipeline.ErrInvalid, i)
 		}
 		// One bad row would fail every read of its user until it expired.
 		if ids, err = Decode(ids[:0], row.Items); err != nil {

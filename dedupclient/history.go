@@ -40,7 +40,7 @@ type Window struct {
 	MaxAge   time.Duration
 }
 
-// A Query asks for a user's history as it stands at Now.
+// A Query asks for a user's history as it stands at Now. A zero Now is the time of the call.
 type Query struct {
 	User         string
 	Now          time.Time
@@ -56,7 +56,7 @@ type History interface {
 	Begin(ctx context.Context, q Query) (Turn, error)
 	// Read reads the history without taking a turn.
 	Read(ctx context.Context, q Query) (*Seen, error)
-	// MarkSent records a page that was chosen outside any turn.
+	// MarkSent records a page that was chosen outside any turn. A zero time is that of the call.
 	MarkSent(ctx context.Context, user string, at time.Time, ids []pipeline.ID) error
 	// Append stores rows made by [NewRow], such as those of views. Rows are
 	// batches already, so no rate limit applies.
@@ -105,6 +105,15 @@ func (q Query) check(store Store) error {
 		}
 	}
 	return nil
+}
+
+// orNow stands the present in for a time that the caller left out. A page dated in the
+// year 1 would be stored, and then lie outside every window.
+func orNow(t time.Time) time.Time {
+	if t.IsZero() {
+		return time.Now()
+	}
+	return t
 }
 
 func checkUser(user string) error {

@@ -45,7 +45,8 @@ type Intent struct {
 	rowsRead int
 }
 
-// ReadIntent reads a user's signals, and applies the rules as of now.
+// ReadIntent reads a user's signals, and applies the rules as of now, or of the
+// present if now is zero.
 //
 // The rules need only the latest signal of each kind on an item. So a signal is
 // stored with no read, as a [Row] with its exact time, and the order in which
@@ -54,6 +55,7 @@ func ReadIntent(ctx context.Context, history History, user string, now time.Time
 	if min(rules.Hold, rules.IntriguedFor, rules.IgnoredFor) < 0 {
 		return nil, fmt.Errorf("%w: the times of the intent rules may not be negative", pipeline.ErrInvalid)
 	}
+	now = orNow(now)
 	hold := min(rules.Hold, rules.IntriguedFor) // an item that has expired holds nothing off
 	// An expired signal still matters while one that it replaced, or held off, has not expired.
 	seen, err := history.Read(ctx, Query{

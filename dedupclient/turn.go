@@ -47,6 +47,7 @@ type turn struct {
 // Begin implements [History]. Its error wraps [pipeline.ErrOverloaded] if the
 // user has too many requests under way for this one to be served in time.
 func (c *Client) Begin(ctx context.Context, q Query) (Turn, error) {
+	q.Now = orNow(q.Now)
 	t := &turn{client: c, user: q.User}
 	from, err := t.join()
 	if err != nil {

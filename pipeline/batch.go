@@ -1,5 +1,11 @@
 package pipeline
 
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+)
+
 // A Batch is a stage's view of the candidates: a slice of ids and, row for row,
 // the columns that the stage declared. [Column.In] reaches a column.
 type Batch struct {
@@ -9,6 +15,7 @@ type Batch struct {
 	sources []uint64
 	columns []*Data // in the order of step.uses
 	ranked  bool
+	unknown atomic.Pointer[unknownSourceError] // set by From
 }
 
 // Len returns the number of candidates.
@@ -20,14 +27,34 @@ func (b *Batch) IDs() []ID { return b.ids }
 // Scores returns the scores so far. The slice must not be changed.
 func (b *Batch) Scores() []float64 { return b.scores }
 
-// From reports whether the named source offered the candidate in row.
+// From reports whether the named source offered the candidate in row. A name that no
+// source has fails the request once the stage returns. To have [New] refuse it instead,
+// list its [SourceScore] in the stage's Reads.
 func (b *Batch) From(row int, source string) bool {
 	for _, s := range b.step.pipeline.sources {
 		if s.name == source {
 			return b.sources[row]&s.bit != 0
 		}
 	}
+	if b.unknown.Load() == nil {
+		b.unknown.Store(&unknownSourceError{source, b.step.pipeline})
+	}
 	return false
+}
+
+// An unknownSourceError is a bug in a stage, so it fails the request even if the
+// stage is optional.
+type unknownSourceError struct {
+	source   string
+	pipeline *Pipeline
+}
+
+func (e *unknownSourceError) Error() string {
+	var names []string
+	for _, s := range e.pipeline.sources {
+		names = append(names, s.name)
+	}
+	return fmt.Sprintf("there is no source %q; the sources are %s", e.source, listOf(slices.Values(names)))
 }
 
 // Data is [Column.In] for a key of any type.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -33,7 +34,7 @@ type Pipeline struct {
 	name     string
 	clock    func() time.Time
 	timeout  time.Duration
-	params   map[string]Param
+	params   map[string]*ownedParam
 	settings Params
 
 	steps   []*step
@@ -41,6 +42,7 @@ type Pipeline struct {
 	sources []*step   // in the order of their bits
 	waves   [][]*step // what acts on the batch; the steps of a wave overlap
 	naming  *step
+	lookups []*step // one for each optional source; see lookupStep
 	effects []*step
 	slots   map[string]*slot
 
@@ -56,9 +58,13 @@ type step struct {
 	kind     Kind
 	uses     []use
 	useOf    map[key]int
-	after    []*step // the loaders and excluders whose values it reads
-	bit      uint64  // of a source
-	scores   *slot   // of a source
+	after    []*step       // the loaders and excluders whose values it reads
+	bit      uint64        // of a source
+	scores   *slot         // of a source
+	source   *step         // of a lookup
+	renamed  []*ownedParam // its parameters whose declared names were taken
+
+	setsOrder bool
 
 	enabledParam, timeoutParam string
 }
@@ -67,7 +73,8 @@ type step struct {
 type slot struct {
 	key
 	index  int
-	writer *step // the latest so far, while building
+	writer *step       // the latest so far, while building
+	value  valueTraits // of a Value
 }
 
 type use struct {
@@ -100,14 +107,14 @@ func (e *BuildError) Unwrap() error { return e.Err }
 func New(name string, stages ...Stage) (*Pipeline, error) { return Config{}.New(name, stages...) }
 
 // New builds a pipeline. It refuses a stage that reads what no earlier stage
-// writes, a source written after the batch is first used, and anything but an
-// effect after an effect.
+// writes, a source written after the batch is first used, anything but an
+// effect after an effect, and a scorer that would undo a selector's order.
 func (c Config) New(name string, stages ...Stage) (*Pipeline, error) {
 	p := &Pipeline{
 		name:    name,
 		clock:   c.Clock,
 		timeout: cmp.Or(c.Timeout, DefaultTimeout),
-		params:  map[string]Param{},
+		params:  map[string]*ownedParam{},
 		slots:   map[string]*slot{},
 	}
 	if p.clock == nil {
@@ -125,6 +132,24 @@ func (p *Pipeline) Name() string { return p.name }
 // Now reads the pipeline's clock.
 func (p *Pipeline) Now() time.Time { return p.clock() }
 
+// A StageInfo describes a stage as it stands in a pipeline.
+type StageInfo struct {
+	Name     string
+	Kind     Kind
+	Optional bool
+}
+
+// Stages describes the stages, in the order written.
+func (p *Pipeline) Stages() []StageInfo {
+	var all []StageInfo
+	for _, s := range p.steps {
+		if s != p.naming && s.source == nil {
+			all = append(all, StageInfo{s.name, s.kind, s.optional})
+		}
+	}
+	return all
+}
+
 func (p *Pipeline) build(stages []Stage, settings Params) error {
 	if p.timeout < 0 {
 		return errors.New("the timeout is negative")
@@ -137,6 +162,15 @@ func (p *Pipeline) build(stages []Stage, settings Params) error {
 	}
 	if len(p.sources) == 0 {
 		return errors.New("there is no source")
+	}
+	if err := p.checkOrderHolds(); err != nil {
+		return err
+	}
+	for _, s := range p.sources {
+		if s.optional {
+			lookup := lookupStep(s, len(p.steps))
+			p.steps, p.lookups = append(p.steps, lookup), append(p.lookups, lookup)
+		}
 	}
 	p.naming = &step{wrapped: wrap(EffectFunc(Spec{}, nameItems)), pipeline: p, index: len(p.steps), name: "item_names", kind: KindEffect}
 	p.steps = append(p.steps, p.naming)
@@ -168,18 +202,23 @@ func (p *Pipeline) add(s *step) error {
 	}
 	s.kind = kinds[0]
 	s.enabledParam, s.timeoutParam = s.name+".enabled", s.name+".timeout"
-	for _, param := range append(s.ownParams(), spec.Params...) {
-		if err := p.declare(param); err != nil {
-			return err
-		}
+	if err := p.declareParams(s, spec); err != nil {
+		return err
+	}
+	if spec.ReadsScores && !slices.ContainsFunc(p.steps, func(o *step) bool { return o.kind == KindScorer }) {
+		return errors.New("it uses the score so far, but no scorer comes before it")
+	}
+	s.setsOrder = spec.SetsOrder
+	if slices.Contains(spec.Reads, nil) || slices.Contains(spec.Writes, nil) {
+		return errors.New("one of its Reads or Writes is nil")
 	}
 	for _, k := range spec.Reads {
-		if err := p.read(s, key{k.Name(), k.Type()}); err != nil {
+		if err := p.read(s, key{k.Name(), k.Type()}, traitsOf(k)); err != nil {
 			return err
 		}
 	}
 	for _, k := range spec.Writes {
-		if err := p.write(s, key{k.Name(), k.Type()}); err != nil {
+		if err := p.write(s, key{k.Name(), k.Type()}, traitsOf(k)); err != nil {
 			return err
 		}
 	}
@@ -187,13 +226,17 @@ func (p *Pipeline) add(s *step) error {
 	return p.place(s)
 }
 
-func (p *Pipeline) read(s *step, k key) error {
+func (p *Pipeline) read(s *step, k key, value valueTraits) error {
 	sl, ok := p.slots[k.name]
 	switch {
 	case !ok:
 		return fmt.Errorf("it reads %q, which no earlier stage writes; they write %s", k.name, listOf(maps.Keys(p.slots)))
 	case sl.typ != k.typ:
 		return fmt.Errorf("it reads %q as %s, but stage %s writes it as %s", k.name, k.typ, sl.writer.name, sl.typ)
+	case value.goType != nil && value.goType != sl.value.goType:
+		return fmt.Errorf("it reads %q as %v, but stage %s writes it as %v", k.name, value.goType, sl.writer.name, sl.value.goType)
+	case value.resource != nil && !identical(reflect.ValueOf(value.resource), reflect.ValueOf(sl.value.resource)):
+		return fmt.Errorf("it reads %q from stage %s, which was given a different %T; give both stages the same one", k.name, sl.writer.name, value.resource)
 	case k.typ == typeValue:
 		s.after = append(s.after, sl.writer)
 	case s.kind.early():
@@ -203,7 +246,7 @@ func (p *Pipeline) read(s *step, k key) error {
 	return nil
 }
 
-func (p *Pipeline) write(s *step, k key) error {
+func (p *Pipeline) write(s *step, k key, value valueTraits) error {
 	allowed := !s.kind.early() && s.kind != KindEffect
 	if k.typ == typeValue {
 		allowed = s.kind == KindLoader || s.kind == KindExcluder
@@ -215,6 +258,7 @@ func (p *Pipeline) write(s *step, k key) error {
 	if err != nil {
 		return err
 	}
+	sl.value = value
 	s.use(sl).writes = true
 	return nil
 }
@@ -271,11 +315,31 @@ func (p *Pipeline) place(s *step) (err error) {
 
 // follows reports whether s must wait for the earlier step.
 func (s *step) follows(earlier *step) bool {
-	return s.kind != KindHydrator || earlier.kind != KindHydrator ||
-		slices.ContainsFunc(earlier.uses, func(u use) bool {
-			i, ok := s.useOf[u.key]
-			return ok && u.writes && s.uses[i].reads
-		})
+	return s.kind != KindHydrator || earlier.kind != KindHydrator || s.readsFrom(earlier)
+}
+
+// readsFrom reports whether s reads something that the earlier step writes.
+func (s *step) readsFrom(earlier *step) bool {
+	return slices.ContainsFunc(earlier.uses, func(u use) bool {
+		i, ok := s.useOf[u.key]
+		return ok && u.writes && s.uses[i].reads
+	})
+}
+
+// checkOrderHolds refuses a selector whose order the next scorer would replace before
+// anything has depended on it.
+func (p *Pipeline) checkOrderHolds() error {
+	for i, s := range p.steps {
+		if !s.setsOrder {
+			continue
+		}
+		later := p.steps[i+1:]
+		next := slices.IndexFunc(later, func(o *step) bool { return o.kind == KindScorer || o.kind == KindSelector })
+		if next >= 0 && later[next].kind == KindScorer && !slices.ContainsFunc(later, func(o *step) bool { return o.readsFrom(s) }) {
+			return &BuildError{i, s.name, fmt.Errorf("the scorer %s would undo its order; put it after the last scorer", later[next].name)}
+		}
+	}
+	return nil
 }
 
 func listOf(names iter.Seq[string]) string {

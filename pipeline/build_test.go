@@ -32,11 +32,13 @@ func TestNewRefuses(t *testing.T) {
 		`a loader runs before there are candidates`:                                    {source, pipelinetest.Fill(x), pipeline.LoaderFunc(spec{Name: "l", Reads: keys{x}}, nil)},
 		`a hydrator cannot write the value "lang"`:                                     {source, h(spec{Name: "h", Writes: keys{lang}})},
 		`stage h: no such model`:                                                       {source, h(spec{Name: "h", Err: errors.New("no such model")})},
-		`parameter n: its default is 2 here and 1 in an earlier stage`: {
-			source,
-			h(spec{Name: "a", Params: []pipeline.Param{experiment.Int("n", 1)}}),
-			h(spec{Name: "b", Params: []pipeline.Param{experiment.Int("n", 2)}}),
+		`stage a: parameter n: the stage declares it twice`: {
+			source, h(spec{Name: "a", Params: []pipeline.Param{experiment.Int("n", 1), experiment.Int("n", 1)}}),
 		},
+		`stage h: it reads "lang" as int, but stage set writes it as string`: {
+			pipelinetest.Set(lang, "en"), source, h(spec{Name: "h", Reads: keys{pipeline.NewValue[int]("lang")}}),
+		},
+		`one of its Reads or Writes is nil`: {source, h(spec{Name: "h", Reads: keys{nil}})},
 		`parameter n: 9 is not from 0 to 5`: {source, h(spec{Name: "a", Params: []pipeline.Param{experiment.Int("n", 9).Between(0, 5)}})},
 	} {
 		if _, err := pipeline.New("home", list...); err == nil || !strings.Contains(err.Error(), want) {

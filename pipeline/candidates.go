@@ -71,16 +71,21 @@ func (c *Candidates) AddText(text string, score float64) bool {
 		return false
 	}
 	if id.Hashed() {
-		if c.texts == nil {
-			c.texts = map[ID]string{}
-		}
-		c.texts[id] = text
+		c.keepText(id, text)
 	}
 	return true
 }
 
+func (c *Candidates) keepText(id ID, text string) {
+	if c.texts == nil {
+		c.texts = map[ID]string{}
+	}
+	c.texts[id] = text
+}
+
 // NameWith says where to find the text of the hashed ids given to Add. Only
-// those that reach the page are looked up.
+// those that reach the page are looked up. If that fails for an [Optional] source, the
+// page is chosen again without the source.
 func (c *Candidates) NameWith(namer Namer) { c.namer = namer }
 
 // Len returns how many offers have been accepted.

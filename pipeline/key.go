@@ -1,6 +1,9 @@
 package pipeline
 
-import "fmt"
+import (
+	"fmt"
+	"reflect"
+)
 
 // A Key names something that stages pass to each other: a [Column] or a [Value].
 // Keys with the same name are the same key, and must agree on their type.
@@ -66,10 +69,21 @@ func (c Column[T]) In(b *Batch) []T { return c.slice(b.columns[b.step.mustFind(c
 
 // A Value is the key of one value for the whole request, such as the user's
 // language. A loader or an excluder sets it, and later stages get it.
-type Value[T any] struct{ key }
+type Value[T any] struct {
+	key
+	resource any
+}
 
 // NewValue returns the key of a value.
-func NewValue[T any](name string) Value[T] { return Value[T]{key{name, typeValue}} }
+func NewValue[T any](name string) Value[T] { return Value[T]{key: key{name, typeValue}} }
+
+// Of returns the key of a value that is valid only for resource, as a transaction is
+// for its database. [New] refuses a stage that reads it unless the stage that writes
+// it names the same resource.
+func (v Value[T]) Of(resource any) Value[T] {
+	v.resource = resource
+	return v
+}
 
 // Get returns the value, or false if nothing set it, as when its loader was
 // optional and failed. It panics unless the stage declared the key.
@@ -88,4 +102,46 @@ func (v Value[T]) Set(req *Request, value T) {
 		panic(fmt.Sprintf("%q is not in the stage's Writes", v.name))
 	}
 	req.task.values[i] = value
+}
+
+// valueTraits are what the writer and the readers of a [Value] must agree on.
+type valueTraits struct {
+	goType   reflect.Type
+	resource any
+}
+
+func (v Value[T]) traits() valueTraits { return valueTraits{reflect.TypeFor[T](), v.resource} }
+
+// traitsOf returns the zero traits for a key that is not a [Value].
+func traitsOf(k Key) valueTraits {
+	if v, ok := k.(interface{ traits() valueTraits }); ok {
+		return v.traits()
+	}
+	return valueTraits{}
+}
+
+// identical is ==, except that it compares functions, maps and slices by address,
+// where == would panic.
+func identical(a, b reflect.Value) bool {
+	if !a.IsValid() || !b.IsValid() {
+		return a.IsValid() == b.IsValid()
+	}
+	if a.Type() != b.Type() {
+		return false
+	}
+	switch a.Kind() {
+	case reflect.Func, reflect.Map, reflect.Slice:
+		return a.Pointer() == b.Pointer()
+	case reflect.Interface:
+		return identical(a.Elem(), b.Elem())
+	case reflect.Struct:
+		for i := range a.NumField() {
+			if !identical(a.Field(i), b.Field(i)) {
+				return false
+			}
+		}
+		return true
+	default:
+		return !a.Comparable() || a.Equal(b)
+	}
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,13 @@ import (
 
 // A Param is a setting that may differ from one request to the next. Package
 // experiment makes them.
+//
+// A parameter belongs to the stage that declares it. If an earlier stage has another
+// of the same name, the later one takes its stage's name: keep.limit becomes
+// keep_2.limit, and weight.likes becomes weighted_sum_2.weight.likes. The stage itself
+// still reads it by the declared name. Stages share a parameter when they list one
+// declaration, which a method SameAs(Param) bool tells. Without that method, parameters
+// of one name are the same.
 type Param interface {
 	Name() string
 	// Default returns the value that holds unless something overrides it.
@@ -41,9 +49,11 @@ func (e *ParamError) Unwrap() error { return e.Err }
 
 // Params returns the parameters that the stages declared, by name.
 func (p *Pipeline) Params() []Param {
-	return slices.SortedFunc(maps.Values(p.params), func(a, b Param) int {
-		return strings.Compare(a.Name(), b.Name())
-	})
+	all := make([]Param, 0, len(p.params))
+	for _, name := range slices.Sorted(maps.Keys(p.params)) {
+		all = append(all, p.params[name])
+	}
+	return all
 }
 
 // Setting returns a parameter's value in a request that does not override it.
@@ -55,14 +65,6 @@ func (p *Pipeline) Check(overrides Params) error {
 	return err
 }
 
-func (p *Pipeline) declare(param Param) error {
-	if other, ok := p.params[param.Name()]; ok && other.Default() != param.Default() {
-		return &ParamError{param.Name(), fmt.Errorf("its default is %v here and %v in an earlier stage", param.Default(), other.Default())}
-	}
-	p.params[param.Name()] = param
-	return nil
-}
-
 // settle fixes the values that hold in every request that overrides nothing.
 // Defaults are checked too, as a store may allow less than they ask for.
 func (p *Pipeline) settle(settings Params) (err error) {
@@ -72,6 +74,12 @@ func (p *Pipeline) settle(settings Params) (err error) {
 	}
 	maps.Copy(all, settings)
 	p.settings, err = p.resolve(all)
+	if bad, ok := errors.AsType[*ParamError](err); ok {
+		if _, set := settings[bad.Param]; !set {
+			owner := p.params[bad.Param].owner
+			return &BuildError{owner.index, owner.name, err}
+		}
+	}
 	return err
 }
 

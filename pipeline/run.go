@@ -86,7 +86,7 @@ func (p *Pipeline) begin(ctx context.Context, req Request) *run {
 	if !ok {
 		r = &run{
 			Pipeline: p,
-			events:   make(chan event, 2*maxRounds*len(p.steps)),
+			events:   make(chan event, 2*(maxRounds+len(p.lookups))*len(p.steps)),
 			latest:   make([]*task, len(p.steps)),
 			offers:   make([]*Candidates, len(p.steps)),
 			values:   make([]any, len(p.slots)),
@@ -127,8 +127,14 @@ func (r *run) end(succeeded bool) {
 
 func (r *run) execute() (*Page, error) {
 	r.startEarly()
-	if err := r.choose(); err != nil {
-		return nil, err
+	for again := true; again; {
+		err := r.choose()
+		if err == nil {
+			again, err = r.lookUpOptional()
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	// A required loader that nothing read must still succeed.
 	if err := r.await(r.early); err != nil {
@@ -187,7 +193,7 @@ func (r *run) choose() error {
 // page is better than none, so it does not start one that may miss the deadline.
 func (r *run) widen(lastRound time.Duration) (started bool) {
 	deadline, _ := r.ctx.Deadline()
-	if r.round++; r.round == maxRounds || time.Until(deadline) < 2*roundGrowth*lastRound {
+	if r.round++; r.round >= maxRounds || time.Until(deadline) < 2*roundGrowth*lastRound {
 		return false
 	}
 	for _, s := range r.sources {

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -22,6 +23,12 @@ type Spec struct {
 	Reads, Writes []Key
 	// Params are the parameters that the stage reads.
 	Params []Param
+	// ReadsScores says that the stage is of no use without the scores so far, so that
+	// [New] refuses it unless a scorer comes before it.
+	ReadsScores bool
+	// SetsOrder says that a selector's work is the order that it leaves, so that [New]
+	// refuses it if a scorer would replace that order before any other stage used it.
+	SetsOrder bool
 	// Err is a mistake in how the stage was made, for [New] to report. It lets
 	// a constructor be called inside the list of stages.
 	Err error
@@ -87,17 +94,26 @@ type Effect interface {
 }
 
 // Optional lets requests go on without stage if it fails or takes longer than
-// timeout; 0 sets no limit. What it would have written is missing.
+// timeout. What it would have written is missing. A timeout of 0 sets no limit, and
+// leaves any that the stage already has.
 //
 // A source's time counts from when the excluders have finished, since it cannot
 // offer anything sooner.
 func Optional(stage Stage, timeout time.Duration) Stage {
 	w := wrap(stage)
-	w.optional, w.timeout = true, timeout
+	w.optional, w.timeout = true, cmp.Or(timeout, w.timeout)
 	return w
 }
 
-// Within fails the request if stage takes longer than timeout.
+// Required undoes [Optional]: a request fails if stage does. Its timeout stays.
+func Required(stage Stage) Stage {
+	w := wrap(stage)
+	w.optional = false
+	return w
+}
+
+// Within fails stage if it takes longer than timeout, and with it the request unless
+// the stage is [Optional]. A timeout of 0 lifts the limit.
 func Within(stage Stage, timeout time.Duration) Stage {
 	w := wrap(stage)
 	w.timeout = timeout

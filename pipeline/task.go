@@ -25,6 +25,7 @@ type task struct {
 	values     []any // in the order of step.uses
 	batch      Batch
 	candidates Candidates
+	offered    *Candidates // of a lookup's source
 	set        Set
 	keep       []bool
 	scores     []float64
@@ -56,7 +57,7 @@ func (r *run) start(s *step, alone bool) {
 		t.call = t.invoke
 	}
 	t.run, t.step, t.ctx, t.req = r, s, r.ctx, r.req
-	t.req.task = t
+	t.req.task, t.req.Params = t, s.paramsIn(r.req.Params)
 	t.span = Span{Stage: s.name, Kind: s.kind, Start: time.Since(r.began)}
 	r.latest[s.index] = t
 
@@ -128,6 +129,9 @@ func (t *task) bind() {
 	if s.kind == KindSource {
 		t.candidates.ctx, t.candidates.run, t.candidates.round = t.ctx, r, r.round
 	}
+	if s.source != nil {
+		t.offered = r.offers[s.source.index]
+	}
 	if s.kind.early() {
 		return
 	}
@@ -176,9 +180,19 @@ func (t *task) invoke() {
 	case Effect:
 		err = stage.Apply(ctx, req, b, t.items)
 	}
+	if unknown := b.unknown.Load(); unknown != nil {
+		err = unknown
+	}
 }
 
 var errGoexit = errors.New("its goroutine exited without returning")
+
+// isBug reports whether err is a fault of the stage's code, which must not fail open.
+func isBug(err error) bool {
+	_, panicked := errors.AsType[*PanicError](err)
+	_, misspelt := errors.AsType[*unknownSourceError](err)
+	return panicked || misspelt
+}
 
 // settle records how the stage ended, and returns err if that ends the request.
 func (t *task) settle(err error) error {
@@ -188,7 +202,7 @@ func (t *task) settle(err error) error {
 	if err != nil {
 		// Even a stage that returned may have left a goroutine at work.
 		r.tainted, t.span.Err = true, err
-		if _, bug := errors.AsType[*PanicError](err); bug || !t.step.optional || r.ctx.Err() != nil {
+		if isBug(err) || !t.step.optional || r.ctx.Err() != nil {
 			return err
 		}
 		return nil

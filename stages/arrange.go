@@ -16,7 +16,11 @@ type Rule struct {
 }
 
 // Spec implements [pipeline.Stage].
-func (r Rule) Spec() pipeline.Spec { return r.spec }
+func (r Rule) Spec() pipeline.Spec {
+	spec := r.spec
+	spec.SetsOrder = true
+	return spec
+}
 
 // Select implements [pipeline.Selector].
 func (r Rule) Select(ctx context.Context, req *pipeline.Request, b *pipeline.Batch, rows []int) ([]int, error) {
@@ -28,9 +32,10 @@ func (r Rule) Select(ctx context.Context, req *pipeline.Request, b *pipeline.Bat
 // never kept at the price of a short page. The one exception is a [Quota]'s maximum.
 //
 // It only orders what the sources offered and the filters kept, so nothing escapes
-// dedup or a blocklist. A selector after it may undo its work.
+// dedup or a blocklist. A selector after it may undo its work, and a scorer straight
+// after it is refused.
 func Arrange(rules ...Rule) pipeline.Selector {
-	spec := pipeline.Spec{Name: "arrange"}
+	spec := pipeline.Spec{Name: "arrange", SetsOrder: true}
 	for _, r := range rules {
 		spec.Reads, spec.Writes = append(spec.Reads, r.spec.Reads...), append(spec.Writes, r.spec.Writes...)
 		spec.Params, spec.Err = append(spec.Params, r.spec.Params...), errors.Join(spec.Err, r.spec.Err)
@@ -45,11 +50,16 @@ func Arrange(rules ...Rule) pipeline.Selector {
 	})
 }
 
-// A rule is a Rule's state for one page. Either function may be nil.
+// A rule is a Rule's state for one page. Any of its functions may be nil.
 type rule struct {
+	// start runs once every rule has begun, and so knows all the pins.
+	start  func()
 	suits  func(row int) bool
 	placed func(row int)
 }
+
+// A pin is a row that is held back for a slot, counted from 0.
+type pin struct{ row, slot int }
 
 // A layout is a page in the making.
 type layout struct {
@@ -62,8 +72,8 @@ type layout struct {
 	pool  []int
 
 	// owed counts the slots from this one on that pins and quotas have claims on.
-	owed   int
-	pinned []int // rows that a pin holds back for its slot
+	owed int
+	pins []pin
 	// choose picks from the suitable rows; without it the first is taken.
 	choose func(suitable []int) int
 	// explore may replace that choice.
@@ -74,6 +84,11 @@ func arrange(ctx context.Context, req *pipeline.Request, b *pipeline.Batch, rows
 	p := &layout{req: req, batch: b, size: min(req.Limit, len(rows)), rows: rows, rules: make([]rule, len(rules))}
 	for i, r := range rules {
 		p.rules[i] = r.begin(p)
+	}
+	for _, r := range p.rules {
+		if r.start != nil {
+			r.start()
+		}
 	}
 	for p.slot < min(p.size, len(p.rows)) {
 		if err := ctx.Err(); err != nil {
@@ -115,6 +130,11 @@ func (p *layout) pick() int {
 		choice = p.explore(p.pool, choice)
 	}
 	return choice
+}
+
+// isPinned reports whether a pin has chosen the row.
+func (p *layout) isPinned(row int) bool {
+	return slices.ContainsFunc(p.pins, func(held pin) bool { return held.row == row })
 }
 
 // bar drops the unplaced rows that are unfit.

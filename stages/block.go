@@ -2,6 +2,7 @@ package stages
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/winnowfeed/winnow/featureclient"
@@ -12,10 +13,14 @@ import (
 // Block excludes the given items.
 func Block(ids ...string) pipeline.Excluder {
 	var blocked idset.Set[pipeline.ID]
+	spec := pipeline.Spec{Name: "block"}
 	for _, id := range ids {
+		if err := pipeline.CheckID(id); err != nil {
+			spec.Err = fmt.Errorf("an item's id %w", err)
+		}
 		blocked.Add(pipeline.IDOf(id))
 	}
-	return pipeline.ExcluderFunc(pipeline.Spec{Name: "block"},
+	return pipeline.ExcluderFunc(spec,
 		func(context.Context, *pipeline.Request) (pipeline.Set, error) { return &blocked, nil })
 }
 

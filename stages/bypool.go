@@ -12,7 +12,7 @@ import (
 // score, and names each one's pool in the label column "pool". It needs an [Intent];
 // if that was skipped, the order and the column are left as they are.
 //
-// Selectors after it start from its order, and a scorer after it undoes it. In an
+// Selectors after it start from its order, and a scorer would undo it. In an
 // [Arrange], the rules before it may reach into a later pool, and those after it
 // choose within the earliest.
 func ByPool() Rule {
@@ -31,7 +31,7 @@ func ByPool() Rule {
 		return rule{suits: func(row int) bool {
 			// An item that a pin holds back does not keep its pool open.
 			rest := p.rows[p.slot:]
-			first := slices.IndexFunc(rest, func(row int) bool { return !slices.Contains(p.pinned, row) })
+			first := slices.IndexFunc(rest, func(row int) bool { return !p.isPinned(row) })
 			return first < 0 || pools[row] <= pools[rest[first]]
 		}}
 	}}

@@ -22,7 +22,7 @@ const maxHalvings = 900
 // 2026-01-02, 2026-01-02 15:04:05 (both UTC) or an RFC 3339 time.
 func Decay(column pipeline.Key, halfLife experiment.Param[time.Duration]) pipeline.Scorer {
 	halfLife = halfLife.Between(time.Second, 100*365*24*time.Hour)
-	spec := pipeline.Spec{Name: "decay", Reads: keys(column), Params: params(halfLife)}
+	spec := pipeline.Spec{Name: "decay", Reads: keys(column), Params: params(halfLife), ReadsScores: true}
 	if t := column.Type(); t != pipeline.TypeFloat && t != pipeline.TypeInt && t != pipeline.TypeLabel {
 		spec.Err = fmt.Errorf("%q is of type %s, which cannot hold a time", column.Name(), t)
 	}

@@ -12,9 +12,10 @@ import (
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
 
-// turnKey carries the user's turn from DropSeen to MarkSent.
-func turnKey() pipeline.Value[dedupclient.Turn] {
-	return pipeline.NewValue[dedupclient.Turn]("drop_seen.turn")
+// turnKey carries the user's turn from DropSeen to MarkSent. A turn writes to the
+// history that began it, so both stages must have the same one.
+func turnKey(history dedupclient.History) pipeline.Value[dedupclient.Turn] {
+	return pipeline.NewValue[dedupclient.Turn]("drop_seen.turn").Of(history)
 }
 
 // DropSeen excludes what the user was sent or has viewed, as far back as four
@@ -29,7 +30,7 @@ func turnKey() pipeline.Value[dedupclient.Turn] {
 func DropSeen(history dedupclient.History) pipeline.Excluder {
 	sent := newWindow(history, dedupclient.Sent, 1000, 6*time.Hour)
 	viewed := newWindow(history, dedupclient.Viewed, 10_000, 30*span.Day)
-	turns := turnKey()
+	turns := turnKey(history)
 	spec := pipeline.Spec{
 		Name:   "drop_seen",
 		Writes: keys(turns),

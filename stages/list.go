@@ -3,6 +3,7 @@ package stages
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -38,6 +39,8 @@ func checkListName(name string) error {
 	case strings.HasPrefix(name, "{user}"):
 		// Or a caller could read any list, by sending its name as the user.
 		return errors.New("a list's name must have a prefix before {user}, as in picks/{user}")
+	case strings.ContainsAny(strings.ReplaceAll(name, "{user}", ""), "{}"):
+		return fmt.Errorf("the list's name %q has braces, but only {user} is filled in", name)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 // needs a [DropSeen] on the same history. If the write fails the request fails,
 // so that no page is delivered unrecorded.
 func MarkSent(history dedupclient.History) pipeline.Effect {
-	turns := turnKey()
+	turns := turnKey(history)
 	return pipeline.EffectFunc(pipeline.Spec{Name: "mark_sent", Reads: keys(turns)},
 		func(ctx context.Context, req *pipeline.Request, b *pipeline.Batch, _ []pipeline.Item) error {
 			if turn, ok := turns.Get(req); ok {

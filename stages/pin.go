@@ -17,12 +17,12 @@ func Pin(source string, slot int) Rule {
 	return Rule{fromSource("pin", source, place), func(p *layout) rule {
 		slot := place.Get(p.req) - 1
 		ours := func(row int) bool { return p.batch.From(row, source) }
-		best := slices.IndexFunc(p.rows, func(row int) bool { return ours(row) && !slices.Contains(p.pinned, row) })
+		best := slices.IndexFunc(p.rows, func(row int) bool { return ours(row) && !p.isPinned(row) })
 		if slot < 0 || slot >= p.size || best < 0 {
 			return rule{}
 		}
 		item := p.rows[best]
-		p.owed, p.pinned = p.owed+1, append(p.pinned, item)
+		p.owed, p.pins = p.owed+1, append(p.pins, pin{item, slot})
 		return rule{
 			suits: func(row int) bool { return p.slot > slot || (row == item) == (p.slot == slot) },
 			placed: func(int) {

@@ -3,7 +3,9 @@ package stages
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
+	"slices"
 
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
@@ -11,17 +13,37 @@ import (
 
 // A Term is one column's part in a [WeightedSum].
 type Term struct {
-	column   pipeline.Column[float64]
+	column   pipeline.Key // of floats or ints
 	weight   experiment.Param[float64]
 	fallback float64
 	log      bool
 }
 
 // Weight returns the term weight × column. The weight is the default of the
-// parameter weight.<column>.
-func Weight(column pipeline.Column[float64], weight float64) Term {
-	param := experiment.Float("weight."+column.Name(), weight).About("weight of " + column.Name() + " in the score")
-	return Term{column: column, weight: param, fallback: math.NaN()}
+// parameter weight.<column>, or of weight.<column>_2 in a sum's second term on the column.
+func Weight[T float64 | int64](column pipeline.Column[T], weight float64) Term {
+	return Term{column: column, weight: weightParam("weight."+column.Name(), column, weight), fallback: math.NaN()}
+}
+
+func weightParam(name string, column pipeline.Key, weight float64) experiment.Param[float64] {
+	return experiment.Float(name, weight).About("weight of " + column.Name() + " in the score")
+}
+
+// withOwnWeights returns a copy of terms in which no two weights have one name.
+func withOwnWeights(terms []Term) []Term {
+	terms = slices.Clone(terms)
+	for i, t := range terms {
+		name := t.weight.Name()
+		named := func(other Term) bool { return other.weight.Name() == name }
+		if !slices.ContainsFunc(terms[:i], named) {
+			continue
+		}
+		for n := 2; slices.ContainsFunc(terms, named); n++ {
+			name = fmt.Sprintf("%s_%d", t.weight.Name(), n)
+		}
+		terms[i].weight = weightParam(name, t.column, t.weight.Default().(float64))
+	}
+	return terms
 }
 
 // Or returns t with value standing in where the column is missing.
@@ -44,6 +66,7 @@ func WeightedSum(terms ...Term) pipeline.Scorer {
 	if len(terms) == 0 {
 		spec.Err = errors.New("it has no terms")
 	}
+	terms = withOwnWeights(terms)
 	for _, t := range terms {
 		spec.Reads, spec.Params = append(spec.Reads, t.column), append(spec.Params, t.weight)
 	}
@@ -54,10 +77,12 @@ func WeightedSum(terms ...Term) pipeline.Scorer {
 			t := &terms[i]
 			switch weight := t.weight.Get(req); {
 			case weight == 0:
+			case t.column.Type() == pipeline.TypeInt:
+				t.addInts(scores, b.Data(t.column).Ints, weight)
 			case t.log || !math.IsNaN(t.fallback):
-				t.addTo(scores, t.column.In(b), weight)
+				t.addTo(scores, b.Data(t.column).Floats, weight)
 			default:
-				plain.add(scores, t.column.In(b), weight)
+				plain.add(scores, b.Data(t.column).Floats, weight)
 			}
 		}
 		plain.flush(scores)
@@ -67,14 +92,28 @@ func WeightedSum(terms ...Term) pipeline.Scorer {
 
 func (t *Term) addTo(scores, values []float64, weight float64) {
 	for i, x := range values {
-		if math.IsNaN(x) {
-			x = t.fallback
-		}
-		if t.log {
-			x = math.Log1p(x)
-		}
-		scores[i] += weight * x
+		scores[i] += weight * t.valueOf(x)
 	}
+}
+
+func (t *Term) addInts(scores []float64, values []int64, weight float64) {
+	for i, n := range values {
+		x := float64(n)
+		if n == pipeline.MissingInt {
+			x = math.NaN()
+		}
+		scores[i] += weight * t.valueOf(x)
+	}
+}
+
+func (t *Term) valueOf(x float64) float64 {
+	if math.IsNaN(x) {
+		x = t.fallback
+	}
+	if t.log {
+		return math.Log1p(x)
+	}
+	return x
 }
 
 // plainTerms adds columns to the scores four at a time, which halves the cost:

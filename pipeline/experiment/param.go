@@ -24,37 +24,44 @@ import (
 )
 
 // A Param is a parameter of type T. List it in the Spec of each stage that reads it.
+// Those stages share it, whereas two declarations are two parameters even if they have
+// one name; [pipeline.Param] says what the second is then called.
 type Param[T comparable] struct {
 	name, about string
 	initial     T
 	convert     func(any) (T, error)
 	less        func(a, b T) bool // nil for a type with no order
 	lo, hi      *T
+	origin      *string // one for each declaration, and kept by its copies
+}
+
+func declare[T comparable](name string, initial T, convert func(any) (T, error), less func(a, b T) bool) Param[T] {
+	return Param[T]{name: name, initial: initial, convert: convert, less: less, origin: &name}
 }
 
 // Int declares a whole number.
 func Int(name string, initial int) Param[int] {
-	return Param[int]{name: name, initial: initial, convert: toInt, less: less[int]}
+	return declare(name, initial, toInt, less[int])
 }
 
 // Float declares a finite number.
 func Float(name string, initial float64) Param[float64] {
-	return Param[float64]{name: name, initial: initial, convert: toFloat, less: less[float64]}
+	return declare(name, initial, toFloat, less[float64])
 }
 
 // Duration declares a length of time. As text it may count days: "7d".
 func Duration(name string, initial time.Duration) Param[time.Duration] {
-	return Param[time.Duration]{name: name, initial: initial, convert: toDuration, less: less[time.Duration]}
+	return declare(name, initial, toDuration, less[time.Duration])
 }
 
 // Bool declares a switch.
 func Bool(name string, initial bool) Param[bool] {
-	return Param[bool]{name: name, initial: initial, convert: exactly[bool]("true or false")}
+	return declare(name, initial, exactly[bool]("true or false"), nil)
 }
 
 // Text declares a piece of text.
 func Text(name, initial string) Param[string] {
-	return Param[string]{name: name, initial: initial, convert: exactly[string]("text")}
+	return declare(name, initial, exactly[string]("text"), nil)
 }
 
 // Between returns p limited to the values from lo to hi, inclusive, within any
@@ -87,6 +94,15 @@ func (p Param[T]) Get(req *pipeline.Request) T {
 	}
 	return value
 }
+
+// SameAs reports whether p and other come from one call of [Int] or its kin, whatever
+// bounds and description each was given afterwards.
+func (p Param[T]) SameAs(other pipeline.Param) bool {
+	declared, ok := other.(interface{ declaration() *string })
+	return ok && declared.declaration() == p.origin
+}
+
+func (p Param[T]) declaration() *string { return p.origin }
 
 // Name implements [pipeline.Param].
 func (p Param[T]) Name() string { return p.name }

@@ -104,6 +104,11 @@ func (y experimentYAML) build(feed *pipeline.Pipeline) (*experiment, error) {
 	case len(y.Arms) == 0:
 		return nil, y.At.Errorf("experiment %q has no arms", y.Name)
 	}
+	for _, name := range slices.Sorted(maps.Keys(y.Target)) {
+		if len(y.Target[name]) == 0 {
+			return nil, y.At.Key("target").Key(name).Errorf("the target %q lists no values, so no request would match", name)
+		}
+	}
 	e := &experiment{name: y.Name, layer: y.Layer, target: y.Target, force: map[string]int{}}
 	indexOf := func(name string) int { return slices.IndexFunc(e.arms, func(v Variant) bool { return v.Name == name }) }
 	weights, sum := make([]float64, len(y.Arms)), 0.0

@@ -87,7 +87,7 @@ func (s *Set) Assign(_ context.Context, req *pipeline.Request) (params pipeline.
 			}
 			i = chooseArm(hash(e.name, req.User), e.ranges)
 		}
-		if i < 0 || !e.targets(req.Attributes) {
+		if i < 0 || !e.targets(req) {
 			continue
 		}
 		if params == nil {
@@ -110,9 +110,13 @@ func (s *Set) forcedIn(layer, user string) bool {
 	})
 }
 
-func (e *experiment) targets(attributes map[string]string) bool {
+func (e *experiment) targets(req *pipeline.Request) bool {
 	for name, values := range e.target {
-		if value, ok := attributes[name]; !ok || !slices.Contains(values, value) {
+		value, ok := req.Attributes[name]
+		if name == "user" { // as request.user is in a formula
+			value, ok = req.User, true
+		}
+		if !ok || !slices.Contains(values, value) {
 			return false
 		}
 	}

@@ -31,6 +31,7 @@ type term struct {
 	ints   vector[int64]   // of an int column or constant, so that ids compare exactly
 	texts  vector[string]
 	list   pipeline.Column[[]pipeline.ID]
+	isUser bool // it is request.user, which also compares with ids that are numbers
 	varies bool // from row to row
 	size   int
 }
@@ -41,8 +42,9 @@ type compiler struct {
 	declared []Declaration
 	spec     *pipeline.Spec
 	lets     map[string]term
-	size     int // terms so far
-	reads    int // of them, those that vary from row to row
+	used     map[string]bool // of the lets
+	size     int             // terms so far
+	reads    int             // of them, those that vary from row to row
 }
 
 func compile(name, formula string, want kind, declared []Declaration) *program {
@@ -53,7 +55,7 @@ func compile(name, formula string, want kind, declared []Declaration) *program {
 	}
 	tree, err := parser.Parse(formula)
 	if p.spec.Err = err; err == nil {
-		c := compiler{source: tree.Source, declared: declared, spec: &p.spec, lets: map[string]term{}}
+		c := compiler{source: tree.Source, declared: declared, spec: &p.spec, lets: map[string]term{}, used: map[string]bool{}}
 		p.root = c.want(want, tree.Node).floats
 	}
 	return p
@@ -121,14 +123,23 @@ func (c *compiler) translate(node ast.Node) term {
 		if yes.kind == text {
 			return term{kind: text, texts: choose(when.floats, yes.texts, no.texts)}
 		}
-		return term{kind: yes.kind, floats: choose(when.floats, yes.floats, no.floats)}
+		t := term{kind: yes.kind, floats: choose(when.floats, yes.floats, no.floats)}
+		if yes.ints != nil && no.ints != nil {
+			t.ints = choose(when.floats, yes.ints, no.ints)
+		}
+		return t
 	case *ast.VariableDeclaratorNode:
 		if _, taken := c.lets[n.Name]; taken {
 			return c.fail(n, "%s is already defined", n.Name)
 		}
 		c.lets[n.Name] = c.term(n.Value)
 		defer delete(c.lets, n.Name)
-		return c.term(n.Expr)
+		c.used[n.Name] = false
+		t := c.term(n.Expr)
+		if !c.used[n.Name] {
+			return c.fail(n, "%s is defined and never used", n.Name)
+		}
+		return t
 	}
 	return c.fail(node, "%.60s cannot be used in a formula", node)
 }
@@ -164,24 +175,35 @@ func (c *compiler) name(node ast.Node) term {
 	}
 	whole, rest := strings.Join(parts, "."), strings.Join(parts[1:], ".")
 	if t, ok := c.lets[whole]; ok {
+		c.used[whole] = true
 		c.size, c.reads = c.size+t.size, c.reads+int(truth(t.varies))
 		return t
 	}
+	_, isColumn := find[pipeline.Key](c.declared, whole)
 	switch {
+	case isColumn && (whole == "score" || whole == "now"):
+		return c.fail(node, "%s has two meanings here: write $env[%[1]q] for the column, or %[1]s() for the built-in value", whole)
+	case isColumn && rest != "" && (parts[0] == "request" || parts[0] == "params"):
+		return c.fail(node, "%s has two meanings here: write $env[%[1]q] for the column, or rename the column", whole)
 	case whole == "score":
-		c.reads++
-		return term{kind: number, floats: func(f *frame, buf []float64) []float64 { return f.batch.Scores()[:len(buf)] }}
+		return c.score()
 	case whole == "now":
 		return now()
 	case rest == "":
 	case parts[0] == "request":
-		return term{kind: text, texts: uniform(func(f *frame) string { return f.req.Attributes[rest] })}
+		return c.request(node, rest)
 	case parts[0] == "params":
 		return c.param(node, rest)
 	case parts[0] == "$env":
 		return c.column(node, rest)
 	}
 	return c.column(node, whole)
+}
+
+func (c *compiler) score() term {
+	c.reads++
+	c.spec.ReadsScores = true
+	return term{kind: number, floats: func(f *frame, buf []float64) []float64 { return f.batch.Scores()[:len(buf)] }}
 }
 
 func now() term {

@@ -10,7 +10,7 @@
 // with no allocation for a candidate, and its stage is safe for concurrent use.
 //
 // A name is a column, except for score (the score so far), now (in Unix seconds),
-// request.NAME (an attribute) and params.NAME (a parameter).
+// request.user (the user's id), request.NAME (an attribute) and params.NAME (a parameter).
 package expression
 
 import (

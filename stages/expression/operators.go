@@ -21,7 +21,7 @@ var (
 		"log": above(0, math.Log), "log2": above(0, math.Log2), "log10": above(0, math.Log10), "log1p": above(-1, math.Log1p),
 		"sigmoid": func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
 	}
-	otherFunctions = []string{"clamp", "default", "duration", "float", "len", "max", "min", "missing", "now", "pow"}
+	otherFunctions = []string{"clamp", "default", "duration", "float", "len", "max", "min", "missing", "now", "pow", "score"}
 	powerAndMod    = map[string]func(a, b float64) float64{"**": math.Pow, "^": math.Pow, "%": math.Mod}
 	textTests      = map[string]func(a, b string) bool{"contains": strings.Contains, "startsWith": strings.HasPrefix, "endsWith": strings.HasSuffix}
 	decisive       = map[string]float64{"and": 0, "&&": 0, "or": 1, "||": 1}
@@ -52,6 +52,7 @@ func (c *compiler) unary(n *ast.UnaryNode) term {
 
 func (c *compiler) binary(n *ast.BinaryNode) term {
 	op := n.Operator
+	c.refuseEmpty(n.Left, n.Right)
 	if k, ok := arithmetic[op]; ok {
 		return numberOf(k.of(c.want(number, n.Left).floats, c.want(number, n.Right).floats))
 	}
@@ -79,8 +80,15 @@ func (c *compiler) binary(n *ast.BinaryNode) term {
 	case comparison[string](op) == nil:
 		return c.fail(n, "the operator %s cannot be used in a formula", op)
 	}
-	x := c.scalar(n.Left)
-	switch y := c.scalar(n.Right); {
+	x, y := c.scalar(n.Left), c.scalar(n.Right)
+	if op == "==" || op == "!=" {
+		if x.isUser && y.kind == number {
+			x = userAsNumber()
+		} else if y.isUser && x.kind == number {
+			y = userAsNumber()
+		}
+	}
+	switch {
 	case x.kind != y.kind:
 		return c.fail(n, "%.60s is %s, but %.60s is %s", n.Left, x.kind, n.Right, y.kind)
 	case x.kind == text:
@@ -89,6 +97,16 @@ func (c *compiler) binary(n *ast.BinaryNode) term {
 		return conditionOf(combine(x.ints, y.ints, comparison[int64](op)))
 	default:
 		return conditionOf(combine(x.floats, y.floats, comparison[float64](op)))
+	}
+}
+
+// refuseEmpty refuses "" as an operand. It is how missing text is held, so a test against
+// it would be missing for every candidate, and a filter would drop them all.
+func (c *compiler) refuseEmpty(operands ...ast.Node) {
+	for _, node := range operands {
+		if s, ok := node.(*ast.StringNode); ok && s.Value == "" {
+			c.fail(node, "empty text counts as missing; test for it with missing(x)")
+		}
 	}
 }
 
@@ -101,6 +119,7 @@ func (c *compiler) quoted(node ast.Node) string {
 }
 
 func (c *compiler) orElse(value, standIn ast.Node) term {
+	c.refuseEmpty(standIn)
 	x := c.scalar(value)
 	y := c.want(x.kind, standIn)
 	if x.kind == text {
@@ -120,6 +139,7 @@ func (c *compiler) in(value, among ast.Node) term {
 		return conditionOf(inColumn(c.want(text, value).texts, c.want(list, among).list))
 	}
 	x, quoted := c.scalar(value), map[string]bool{}
+	c.refuseEmpty(array.Nodes...)
 	found := constant(0.0)
 	for _, node := range array.Nodes {
 		if s, ok := node.(*ast.StringNode); ok && x.kind == text {
@@ -185,6 +205,8 @@ func (c *compiler) call(n ast.Node, name string, args []ast.Node) term {
 		return numberOf(lengths(c.want(list, args[0]).list))
 	case name == "now" && count == 0:
 		return now()
+	case name == "score" && count == 0:
+		return c.score()
 	case name == "duration" && count == 1:
 		d, err := span.Parse(c.quoted(args[0]))
 		if err != nil {
