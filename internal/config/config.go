@@ -24,7 +24,7 @@ const builtInName = "the built-in config"
 type Config struct {
 	At           yamlfile.Node `yaml:"-"`
 	Name         string
-	Timeout      time.Duration
+	Timeout      time.Duration `yaml:",nonzero"`
 	Server       serverSection
 	Overload     overloadSection
 	Features     features
@@ -62,10 +62,10 @@ type history struct {
 
 type events struct {
 	At                 yamlfile.Node `yaml:"-"`
-	Viewed             []string
+	Viewed             []string      `yaml:",nonzero"`
 	Intrigued, Ignored []string
 	Similar            struct {
-		Actions  []string
+		Actions  []string `yaml:",nonzero"`
 		MinValue *float64 `yaml:"min_value"`
 	}
 }
@@ -107,6 +107,9 @@ func Parse(name string, text []byte) (*Config, error) {
 		return nil, c.Overload.At.Errorf("%s", Plain(err))
 	}
 	if err := c.FeatureStore.settle(c.Scylla != nil); err != nil {
+		return nil, err
+	}
+	if err := c.refuseIgnoredKeys(); err != nil {
 		return nil, err
 	}
 	if c.Schema, err = c.Features.schema(); err != nil {

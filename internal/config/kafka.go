@@ -11,7 +11,7 @@ type kafkaSection struct {
 	Topic           string
 	DeadLetterTopic string `yaml:"dead_letter_topic"`
 	ExposureTopic   string `yaml:"exposure_topic"`
-	Partitions      int
+	Partitions      int    `yaml:",nonzero"`
 	Group           string
 	Format          string
 	Rack            string

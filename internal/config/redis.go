@@ -16,7 +16,7 @@ type redisSection struct {
 	Password     yamlfile.Secret
 	PasswordFile string `yaml:"password_file"`
 	TLS          *TLS
-	Timeout      time.Duration
+	Timeout      time.Duration `yaml:",nonzero"`
 }
 
 // RedisConfig returns the redis section, which must exist, checked and with the files
@@ -32,5 +32,8 @@ func (c *Config) RedisConfig() (redis.Config, error) {
 		return out, s.At.Key("password_file").Errorf("%w", err)
 	}
 	out.TLS, err = s.TLS.Client(c.Path)
+	if err == nil && len(c.Schema.Families) == 0 {
+		err = s.At.Errorf("redis would be ignored: it keeps only feature families, and features.families declares none")
+	}
 	return out, err
 }

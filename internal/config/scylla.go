@@ -16,12 +16,12 @@ type scyllaSection struct {
 	Password            yamlfile.Secret
 	PasswordFile        string `yaml:"password_file"`
 	TLS                 *TLS
-	Replication         int
-	SentTTL             time.Duration `yaml:"sent_ttl"`
-	ViewedTTL           time.Duration `yaml:"viewed_ttl"`
-	SignalTTL           time.Duration `yaml:"signal_ttl"`
+	Replication         int           `yaml:",nonzero"`
+	SentTTL             time.Duration `yaml:"sent_ttl,nonzero"`
+	ViewedTTL           time.Duration `yaml:"viewed_ttl,nonzero"`
+	SignalTTL           time.Duration `yaml:"signal_ttl,nonzero"`
 	ViewedFromLocalRack bool          `yaml:"viewed_from_local_rack"`
-	Timeout             time.Duration
+	Timeout             time.Duration `yaml:",nonzero"`
 }
 
 // ScyllaConfig returns the scylla section, which must exist, with the files that

@@ -3,10 +3,12 @@ package yamlfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"os"
 	"reflect"
 	"regexp"
@@ -25,6 +27,9 @@ const MaxSize = 4 << 20
 
 // A Node is a part of a file. A field of this type is left undecoded, and one
 // tagged `yaml:"-"` is set to the mapping that its struct came from.
+//
+// A field whose zero or empty list would only stand for its default is tagged
+// `yaml:"key,nonzero"`, so that a file which says 0 is refused rather than overruled.
 type Node struct {
 	file string
 	node *yaml.Node
@@ -124,6 +129,12 @@ func (n Node) Key(key string) Node {
 	return n
 }
 
+// Has reports whether n is a mapping with the key.
+func (n Node) Has(key string) bool { return n.Key(key).node != n.node }
+
+// Blank reports whether the node is in the file, with no value.
+func (n Node) Blank() bool { return n.node != nil && n.node.Tag == "!!null" }
+
 // Decode fills the structs that dst points to, sharing out the keys of a mapping
 // among them. It refuses a key that none has. Durations may count days.
 func (n Node) Decode(dst ...any) error {
@@ -139,31 +150,47 @@ func (n Node) DecodeKnown(dst any) error {
 	fields := n.fieldsOf(reflect.ValueOf(dst).Elem())
 	return n.pairs(func(key, value Node) error {
 		if field, ok := fields[key.node.Value]; ok {
-			return value.decode(key.node.Value, field)
+			return value.decodeField(key.node.Value, field)
 		}
 		return nil
 	})
 }
 
-func (n Node) fieldsOf(structs ...reflect.Value) map[string]reflect.Value {
-	fields := map[string]reflect.Value{}
+// A field is where the value of a key goes.
+type field struct {
+	value   reflect.Value
+	nonzero bool
+}
+
+func (n Node) fieldsOf(structs ...reflect.Value) map[string]field {
+	fields := map[string]field{}
 	for _, v := range structs {
-		for field, value := range v.Fields() {
-			switch name := field.Tag.Get("yaml"); {
-			case !field.IsExported():
+		for declared, value := range v.Fields() {
+			switch name, options, _ := strings.Cut(declared.Tag.Get("yaml"), ","); {
+			case !declared.IsExported():
 			case name == "-":
-				if field.Type == reflect.TypeFor[Node]() {
+				if declared.Type == reflect.TypeFor[Node]() {
 					value.Set(reflect.ValueOf(n))
 				}
-			case name == "":
-				fields[strings.ToLower(field.Name)] = value
 			default:
-				name, _, _ = strings.Cut(name, ",")
-				fields[name] = value
+				fields[cmp.Or(name, strings.ToLower(declared.Name))] = field{value, options == "nonzero"}
 			}
 		}
 	}
 	return fields
+}
+
+func (n Node) decodeField(key string, f field) error {
+	if err := n.decode(key, f.value); err != nil || !f.nonzero {
+		return err
+	}
+	if f.value.Kind() == reflect.Slice && (f.value.Len() == 0 || n.node.Tag == "!!null") {
+		return n.Errorf("%s cannot be empty; for its default, leave it out", key)
+	}
+	if f.value.IsZero() {
+		return n.Errorf("%s cannot be 0; for its default, leave it out", key)
+	}
+	return nil
 }
 
 func (n Node) decodeStructs(structs ...reflect.Value) error {
@@ -173,7 +200,7 @@ func (n Node) decodeStructs(structs ...reflect.Value) error {
 		if !ok {
 			return key.Errorf("unknown key %s; the keys here are %s", quote(key.node.Value), strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 		}
-		return value.decode(key.node.Value, field)
+		return value.decodeField(key.node.Value, field)
 	})
 }
 
@@ -203,7 +230,17 @@ func (n Node) decode(key string, v reflect.Value) error {
 		s, err := n.secret(key) // even if null: `token:` must not leave a server open
 		v.Set(reflect.ValueOf(s))
 		return err
+	case n.node.Tag == "!!null" && isScalar(v.Type()):
+		return n.Errorf("%s has no value; give it one, or leave it out", key)
 	case n.node.Tag == "!!null":
+	case v.Kind() == reflect.Interface:
+		plain, err := n.plain()
+		if err == nil {
+			err = plain.Decode(v.Addr().Interface())
+		}
+		if err != nil {
+			return n.Errorf("%w", err)
+		}
 	case v.Type() == reflect.TypeFor[time.Duration]():
 		d, err := span.Parse(n.node.Value)
 		if err != nil {
@@ -222,6 +259,9 @@ func (n Node) decode(key string, v reflect.Value) error {
 		}
 		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 		for i, item := range items {
+			if n.at(item).node.Tag == "!!null" && v.Type().Elem().Kind() != reflect.Interface {
+				return n.at(item).Errorf("%s has an empty entry; to mean the text null, put it in quotes", key)
+			}
 			if err := n.at(item).decode(key, v.Index(i)); err != nil {
 				return err
 			}
@@ -238,10 +278,41 @@ func (n Node) decode(key string, v reflect.Value) error {
 		text, err := n.expand()
 		v.SetString(text)
 		return err
-	case (v.CanInt() || v.CanUint()) && n.node.Tag == "!!float", n.node.Decode(v.Addr().Interface()) != nil:
+	case (v.CanInt() || v.CanUint()) && n.node.Tag == "!!float", n.node.Decode(v.Addr().Interface()) != nil, v.CanFloat() && math.IsNaN(v.Float()):
 		return n.Errorf("%s: expected %s, found %s", key, expected(v), n.describe())
 	}
 	return nil
+}
+
+// isScalar reports whether a field of the type holds one value. A section or a list may
+// be left blank, as when all its lines are comments.
+func isScalar(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return isScalar(t.Elem())
+	case reflect.Struct, reflect.Slice, reflect.Map, reflect.Interface:
+		return false
+	default:
+		return true
+	}
+}
+
+// plain returns a copy of a node that is to be decoded with no type to go by. As
+// elsewhere, its text has variables expanded, and a date stays as it was written.
+func (n Node) plain() (*yaml.Node, error) {
+	out := *n.node
+	out.Content = make([]*yaml.Node, len(n.node.Content))
+	var err error
+	for i, child := range n.node.Content {
+		if out.Content[i], err = n.at(child).plain(); err != nil {
+			return nil, err
+		}
+	}
+	if out.Tag == "!!str" || out.Tag == "!!timestamp" {
+		out.Tag = "!!str"
+		out.Value, err = n.expand()
+	}
+	return &out, err
 }
 
 var variable = regexp.MustCompile(`\$\{(\w+)\}`)

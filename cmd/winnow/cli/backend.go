@@ -11,6 +11,7 @@ import (
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/config"
+	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/telemetry"
 	"github.com/winnowfeed/winnow/store/embedded"
 	"github.com/winnowfeed/winnow/store/scylla"
@@ -26,7 +27,8 @@ type backend struct {
 	scylla    *scylla.Store        // nil unless the config has one
 	meters    metric.MeterProvider // nil in a command that does not serve
 	telemetry *telemetry.Telemetry
-	pings     []func(context.Context) error
+	pings     []storePing
+	feed      *pipeline.Pipeline // nil unless the process serves one
 	closers   []func()
 
 	// These reach the stores directly if this process can, where those in Env may go
@@ -101,7 +103,7 @@ func (b *backend) connect(ctx context.Context) error {
 		if b.scylla, err = scylla.Open(ctx, c); err != nil {
 			return err
 		}
-		b.closers, b.pings = append(b.closers, b.logged(b.scylla.Close)), append(b.pings, b.scylla.Ping)
+		b.closers, b.pings = append(b.closers, b.logged(b.scylla.Close)), append(b.pings, storePing{ping: b.scylla.Ping, keepsHistory: true})
 	}
 	if err := b.connectHistory(ctx); err != nil {
 		return err

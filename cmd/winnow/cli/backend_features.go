@@ -30,7 +30,7 @@ func (b *backend) connectFeatures(ctx context.Context) error {
 			return err
 		}
 		b.closers, opts = append(b.closers, b.logged(families.Close)), append(opts, featureclient.WithFamilyStore(families))
-		b.pings = append(b.pings, families.Ping)
+		b.pings = append(b.pings, storePing{ping: families.Ping})
 	}
 	section, store := b.cfg.FeatureStore, b.featureStore
 	if section.OnScylla() {

@@ -22,7 +22,7 @@ func (b *backend) connectHistory(ctx context.Context) error {
 	}
 	if len(b.cfg.History.Remote) == 0 {
 		if b.scylla == nil {
-			b.pings = append(b.pings, b.local.Ping) // a page that cannot be marked sent is not served
+			b.pings = append(b.pings, storePing{ping: b.local.Ping, keepsHistory: true})
 		}
 		return nil
 	}
@@ -37,7 +37,7 @@ func (b *backend) connectHistory(ctx context.Context) error {
 	b.closers = append(b.closers, remote.Close)
 	if b.scylla == nil {
 		b.History, b.ownHistory = remote, remote // the local store is not where the history is
-		b.pings = append(b.pings, remote.Ping)
+		b.pings = append(b.pings, storePing{ping: remote.Ping, keepsHistory: true})
 		return remote.Ping(ctx)
 	}
 	b.History = amongPeers{remote, b.ownHistory, ctx.Err}

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -12,6 +14,7 @@ import (
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/config"
+	"github.com/winnowfeed/winnow/internal/span"
 	"github.com/winnowfeed/winnow/internal/yamlfile"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/stages"
@@ -27,8 +30,9 @@ type Env struct {
 	// Path resolves a path that was written in the config.
 	Path func(string) string
 
-	columns map[string]pipeline.Type // what the stages so far write
-	repeat  func(job)                // nil if jobs run in real time
+	columns map[string]pipeline.Type  // what the stages so far write
+	params  map[string]pipeline.Param // those that the config has named, for later stages to share
+	repeat  func(job)                 // nil if jobs run in real time
 }
 
 // A job is a stage's background work. It returns how long to wait until its next run.
@@ -64,7 +68,11 @@ func Stage[A any](kind string, build func(env Env, args A) (pipeline.Stage, erro
 					return nil, err
 				}
 			}
-			return build(env, args)
+			stage, err := build(env, args)
+			if err == nil && stage == nil {
+				err = fmt.Errorf("the constructor of %s returned no stage", kind)
+			}
+			return stage, err
 		}
 	}
 }
@@ -73,10 +81,11 @@ type factory func(Env, yamlfile.Node) (pipeline.Stage, error)
 
 // commonArgs are the keys that every stage has.
 type commonArgs struct {
-	Stage    string
-	Name     string
-	Optional bool
-	Timeout  time.Duration
+	Stage string
+	Name  string
+	// These are nil unless written, so that what the stage's constructor chose stands.
+	Optional *bool
+	Timeout  *time.Duration
 }
 
 // commonArgsOf reads a stage that is written as a mapping, or as its kind alone.
@@ -91,7 +100,7 @@ func commonArgsOf(node yamlfile.Node) (common commonArgs, err error) {
 func (a *app) buildPipeline(ctx context.Context, b *backend) (*pipeline.Pipeline, error) {
 	cfg, env := b.cfg, b.Env
 	env.Logger, env.Context, env.Path = b.log, ctx, cfg.Path
-	env.columns = map[string]pipeline.Type{}
+	env.columns, env.params = map[string]pipeline.Type{}, map[string]pipeline.Param{}
 	list := make([]pipeline.Stage, len(cfg.Pipeline))
 	for i, node := range cfg.Pipeline {
 		stage, err := a.buildStage(env, node)
@@ -104,16 +113,60 @@ func (a *app) buildPipeline(ctx context.Context, b *backend) (*pipeline.Pipeline
 		list[i] = stage
 	}
 	feed, err := pipeline.Config{Timeout: cfg.Timeout, Params: cfg.Params}.New(cfg.Name, list...)
-	if bad, ok := errors.AsType[*pipeline.BuildError](err); ok {
-		return nil, cfg.Pipeline[bad.Index].Errorf("%w", bad)
-	}
-	if bad, ok := errors.AsType[*pipeline.ParamError](err); ok {
-		return nil, paramPlace(cfg, list, bad.Param).Errorf("%w", bad)
-	}
 	if err != nil {
-		return nil, cfg.At.Key("pipeline").Errorf("%w", err)
+		return nil, placeBuildError(cfg, err)
 	}
-	return feed, checkResurfacing(cfg, feed)
+	return feed, cmp.Or(checkResurfacing(cfg, feed), checkLoadersAreRead(cfg, list, feed), checkTimeouts(cfg, feed))
+}
+
+// placeBuildError gives an error of [pipeline.Config.New] its line in the config.
+func placeBuildError(cfg *config.Config, err error) error {
+	stage, ofStage := errors.AsType[*pipeline.BuildError](err)
+	param, ofParam := errors.AsType[*pipeline.ParamError](err)
+	switch {
+	case ofStage && ofParam:
+		return cfg.Pipeline[stage.Index].Errorf("%w", param)
+	case ofStage:
+		return cfg.Pipeline[stage.Index].Errorf("%w", stage)
+	case ofParam:
+		return cfg.At.Key("params").Key(param.Param).Errorf("%w", param)
+	}
+	return cfg.At.Key("pipeline").Errorf("%w", err)
+}
+
+// checkLoadersAreRead refuses a loader whose values no stage reads.
+func checkLoadersAreRead(cfg *config.Config, list []pipeline.Stage, feed *pipeline.Pipeline) error {
+	read := map[string]bool{}
+	for _, stage := range list {
+		for _, key := range stage.Spec().Reads {
+			read[key.Name()] = true
+		}
+	}
+	for i, stage := range feed.Stages() {
+		writes := list[i].Spec().Writes
+		if stage.Kind == pipeline.KindLoader && len(writes) > 0 && !slices.ContainsFunc(writes, func(key pipeline.Key) bool { return read[key.Name()] }) {
+			return cfg.Pipeline[i].Errorf("stage %s would be ignored: it loads %q, which no later stage reads", stage.Name, writes[0].Name())
+		}
+	}
+	return nil
+}
+
+// checkTimeouts refuses a timeout in the config that the request's own would forestall.
+func checkTimeouts(cfg *config.Config, feed *pipeline.Pipeline) error {
+	whole := cmp.Or(cfg.Timeout, pipeline.DefaultTimeout)
+	for i, stage := range feed.Stages() {
+		param := stage.Name + ".timeout"
+		at := cfg.Pipeline[i].Key("timeout")
+		if _, set := cfg.Params[param]; set {
+			at = cfg.At.Key("params").Key(param)
+		} else if !cfg.Pipeline[i].Has("timeout") {
+			continue
+		}
+		if timeout, _ := feed.Setting(param).(time.Duration); timeout > whole {
+			return at.Errorf("the timeout of stage %s would be ignored: it is %s, and the whole request has %s", stage.Name, span.Format(timeout), span.Format(whole))
+		}
+	}
+	return nil
 }
 
 // checkResurfacing refuses two configs in which no seen item could ever come back.
@@ -129,18 +182,6 @@ func checkResurfacing(cfg *config.Config, feed *pipeline.Pipeline) error {
 			"set viewed.max_age under params, to 0s to hide none, or list under events.viewed the actions that do hide an item")
 	}
 	return nil
-}
-
-// paramPlace finds where a parameter got its value.
-func paramPlace(cfg *config.Config, list []pipeline.Stage, name string) yamlfile.Node {
-	if _, set := cfg.Params[name]; !set {
-		for i, stage := range list {
-			if slices.ContainsFunc(stage.Spec().Params, func(p pipeline.Param) bool { return p.Name() == name }) {
-				return cfg.Pipeline[i]
-			}
-		}
-	}
-	return cfg.At.Key("params").Key(name)
 }
 
 func (a *app) buildStage(env Env, node yamlfile.Node) (pipeline.Stage, error) {
@@ -166,8 +207,14 @@ func (a *app) buildStage(env Env, node yamlfile.Node) (pipeline.Stage, error) {
 		}
 		stage = pipeline.Named(common.Name, stage)
 	}
-	if common.Optional {
-		return pipeline.Optional(stage, common.Timeout), nil
+	if common.Timeout != nil {
+		stage = pipeline.Within(stage, *common.Timeout)
 	}
-	return pipeline.Within(stage, common.Timeout), nil
+	switch {
+	case common.Optional == nil:
+		return stage, nil
+	case *common.Optional:
+		return pipeline.Optional(stage, 0), nil
+	}
+	return pipeline.Required(stage), nil
 }

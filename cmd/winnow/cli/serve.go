@@ -104,6 +104,7 @@ func (a *app) serve(ctx context.Context, b *backend, flags serveFlags, started f
 	}
 	guard := overload.New(b.cfg.Overload.Config())
 	admin.Handle("/", b.adminPage(built, experiments, guard))
+	b.feed = built
 	warm := warmUp(built)
 	srv, err := b.listen(ctx, feed, flags.open, server.WithGuard(guard), server.WithEvents(in.events), server.WithFeatures(b.ownFeatures),
 		server.WithHTTP(flags.http), server.WithGRPC(flags.grpc), server.WithAdmin(flags.admin, admin),

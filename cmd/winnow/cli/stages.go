@@ -132,10 +132,15 @@ type termArgs struct {
 	Log     bool
 }
 
-func newWeightedSum(_ Env, a struct{ Terms []termArgs }) (pipeline.Stage, error) {
+func newWeightedSum(env Env, a struct{ Terms []termArgs }) (pipeline.Stage, error) {
 	terms := make([]stages.Term, len(a.Terms))
 	for i, t := range a.Terms {
-		terms[i] = stages.Weight(pipeline.Float(t.Column), *cmp.Or(t.Weight, new(1.0)))
+		weight := *cmp.Or(t.Weight, new(1.0))
+		if env.columns[t.Column] == pipeline.TypeInt {
+			terms[i] = stages.Weight(pipeline.Int(t.Column), weight)
+		} else {
+			terms[i] = stages.Weight(pipeline.Float(t.Column), weight)
+		}
 		if t.Missing != nil {
 			terms[i] = terms[i].Or(*t.Missing)
 		}

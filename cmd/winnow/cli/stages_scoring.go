@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -28,12 +29,10 @@ import (
 func scoringStages() []Option {
 	return []Option{
 		Stage("score", func(env Env, a formulaArgs) (pipeline.Stage, error) {
-			declared, err := env.declarations(a.Params)
-			return expression.Scorer(a.Expr, declared...), err
+			return buildFormula(env, a, expression.Scorer)
 		}),
 		Stage("filter", func(env Env, a formulaArgs) (pipeline.Stage, error) {
-			declared, err := env.declarations(a.Params)
-			return expression.Filter(a.Expr, declared...), err
+			return buildFormula(env, a, expression.Filter)
 		}),
 		Stage("compute", newCompute),
 		Stage("decay", newDecay),
@@ -61,33 +60,53 @@ type formulaArgs struct {
 	Params map[string]any
 }
 
-// declarations gives a formula the columns so far, and parameters of the types of
-// their defaults.
-func (env Env) declarations(params map[string]any) (declared []expression.Declaration, err error) {
+// buildFormula gives a formula the columns so far, its own parameters, and those of
+// earlier formulas for which it has no default of its own.
+func buildFormula[S pipeline.Stage](env Env, a formulaArgs, build func(string, ...expression.Declaration) S) (pipeline.Stage, error) {
+	own := slices.Sorted(maps.Keys(a.Params))
+	for _, name := range own {
+		param, err := formulaParam(name, a.Params[name])
+		if err != nil {
+			return nil, fmt.Errorf("parameter %s: %w", name, err)
+		}
+		env.params[name] = param
+	}
+	var declared []expression.Declaration
 	for column := range env.columns {
 		declared = append(declared, env.keyOf(column))
 	}
-	for name, value := range params {
-		var param pipeline.Param
-		switch v := value.(type) {
-		case int:
-			param = experiment.Float(name, float64(v))
-		case float64:
-			param = experiment.Float(name, v)
-		case bool:
-			param = experiment.Bool(name, v)
-		case string:
-			if d, err := span.Parse(v); err == nil && v != "0" {
-				param = experiment.Duration(name, d)
-			} else {
-				param = experiment.Text(name, v)
-			}
-		default:
-			return nil, fmt.Errorf("parameter %s: expected a number, a duration, text, true or false", name)
-		}
+	for _, param := range env.params {
 		declared = append(declared, param)
 	}
-	return declared, nil
+	stage := build(a.Expr, declared...)
+	spec := stage.Spec()
+	for _, name := range own {
+		if spec.Err == nil && !slices.ContainsFunc(spec.Params, func(p pipeline.Param) bool { return p.Name() == name }) {
+			return nil, fmt.Errorf("parameter %s would be ignored: the formula has no params.%[1]s", name)
+		}
+	}
+	return stage, nil
+}
+
+// formulaParam declares a parameter of the type of its default.
+func formulaParam(name string, value any) (pipeline.Param, error) {
+	switch v := value.(type) {
+	case int:
+		if v > 1<<53 || v < -1<<53 { // an id, which a float would round
+			return experiment.Int(name, v), nil
+		}
+		return experiment.Float(name, float64(v)), nil
+	case float64:
+		return experiment.Float(name, v), nil
+	case bool:
+		return experiment.Bool(name, v), nil
+	case string:
+		if d, err := span.Parse(v); err == nil && v != "0" {
+			return experiment.Duration(name, d), nil
+		}
+		return experiment.Text(name, v), nil
+	}
+	return nil, errors.New("expected a number, a duration, text, true or false")
 }
 
 func newCompute(env Env, a struct {
@@ -98,8 +117,9 @@ func newCompute(env Env, a struct {
 	if a.Into == "" {
 		return nil, errors.New("compute needs into, the column to fill")
 	}
-	declared, err := env.declarations(a.Params)
-	return expression.Column(pipeline.Float(a.Into), a.Expr, declared...), err
+	return buildFormula(env, formulaArgs{a.Expr, a.Params}, func(formula string, declared ...expression.Declaration) pipeline.Hydrator {
+		return expression.Column(pipeline.Float(a.Into), formula, declared...)
+	})
 }
 
 type decayArgs struct {
@@ -134,7 +154,7 @@ func similarityStage(kind string, build func(pipeline.Value[[]float32], pipeline
 type nearestArgs struct {
 	Name, Query, Feature, Metric string
 	Counter, List                string
-	Refresh                      time.Duration
+	Refresh                      time.Duration `yaml:",nonzero"`
 	Limit                        *int
 }
 
@@ -153,8 +173,8 @@ func newNearest(env Env, a nearestArgs) (pipeline.Stage, error) {
 		return nil, errors.New("refresh must be at least 1s")
 	case a.List != "" && a.Counter != "":
 		return nil, errors.New("nearest takes a counter or a list, not both")
-	case strings.Contains(a.List, "{user}"):
-		return nil, errors.New("one index serves every user, so its list cannot have {user}")
+	case strings.ContainsAny(a.List, "{}"):
+		return nil, errors.New("one index serves every user, so its list cannot have {user} or other braces")
 	case a.List == "":
 		a.Counter = cmp.Or(a.Counter, "events_all")
 		if err := env.Features.CheckTop(a.Counter); err != nil {
@@ -206,8 +226,8 @@ type kserveArgs struct {
 	Input, Datatype, Output       string
 	Raw                           bool
 	Index                         *int
-	Chunk, Concurrency            int
-	ModelTimeout                  time.Duration `yaml:"model_timeout"`
+	Chunk, Concurrency            int           `yaml:",nonzero"`
+	ModelTimeout                  time.Duration `yaml:"model_timeout,nonzero"`
 	TLS                           *TLS
 	Fallback                      yamlfile.Node
 }
@@ -254,14 +274,23 @@ func (a *app) buildFallback(env Env, node yamlfile.Node) (pipeline.Scorer, error
 	if err != nil {
 		return nil, err
 	}
-	if common.Optional || common.Timeout != 0 {
+	if common.Optional != nil || common.Timeout != nil {
 		return nil, errors.New("a fallback takes neither optional nor timeout")
 	}
+	var scorer pipeline.Scorer
 	if build, ok := a.stages[common.Stage]; ok {
 		stage, err := build(env, node)
-		if scorer, ok := stage.(pipeline.Scorer); ok || err != nil {
-			return scorer, err
+		if err != nil {
+			return nil, err
 		}
+		scorer, _ = stage.(pipeline.Scorer)
 	}
-	return nil, fmt.Errorf("the fallback is %q, and must be a scorer, such as score or weighted_sum", common.Stage)
+	if scorer == nil {
+		return nil, fmt.Errorf("the fallback is %q, and must be a scorer, such as score or weighted_sum", common.Stage)
+	}
+	named := func(p pipeline.Param) bool { return strings.HasPrefix(p.Name(), common.Name+".") }
+	if common.Name != "" && !slices.ContainsFunc(scorer.Spec().Params, named) {
+		return nil, errors.New("name would be ignored: a fallback goes by the name of the stage that it is in")
+	}
+	return scorer, nil
 }

@@ -22,8 +22,8 @@ type searchArgs struct {
 	Engine                engineArgs
 	Query                 map[string]any
 	Limit                 *int
-	CallTimeout           time.Duration `yaml:"call_timeout"`
-	MaxHits               int           `yaml:"max_hits"`
+	CallTimeout           time.Duration `yaml:"call_timeout,nonzero"`
+	MaxHits               int           `yaml:"max_hits,nonzero"`
 	Pools                 *poolsArgs
 }
 
@@ -57,11 +57,11 @@ func (a engineArgs) connect(env Env) (_ *search.Client, err error) {
 
 type poolsArgs struct {
 	Index     string
-	Sync      time.Duration
-	ActiveFor time.Duration `yaml:"active_for"`
-	MaxUsers  int           `yaml:"max_users"`
-	MaxItems  int           `yaml:"max_items"`
-	MaxTerms  int           `yaml:"max_terms"`
+	Sync      time.Duration `yaml:",nonzero"`
+	ActiveFor time.Duration `yaml:"active_for,nonzero"`
+	MaxUsers  int           `yaml:"max_users,nonzero"`
+	MaxItems  int           `yaml:"max_items,nonzero"`
+	MaxTerms  int           `yaml:"max_terms,nonzero"`
 }
 
 func (a poolsArgs) build(env Env, client *search.Client) (*search.Pools, error) {

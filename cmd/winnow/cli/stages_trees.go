@@ -55,6 +55,12 @@ func newTrees(env Env, a treesArgs) (pipeline.Stage, error) {
 		stage = stages.Trees(models[""], keys...)
 	} else {
 		choice := experiment.Text(cmp.Or(a.Param, "trees.model"), a.Default).About("name of the model that scores")
+		if a.Param != "" { // stages that name one parameter switch models together
+			if earlier, ok := env.params[a.Param].(experiment.Param[string]); ok && earlier.Default() == a.Default {
+				choice = earlier
+			}
+			env.params[a.Param] = choice
+		}
 		stage = stages.TreesBy(choice, models, keys...)
 	}
 	if a.Into != "" {
