@@ -1,51 +1,93 @@
 package files
 
 import (
+	"cmp"
 	"io"
 	"iter"
 	"slices"
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/unicode/norm"
-
+	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/internal/table"
+	"github.com/winnowfeed/winnow/pipeline"
 )
 
 // Items yields the items of r. The id is in the column mapped to item, or else
 // in "item" or "id". The published column is optional, and every other named
 // column is an attribute. Missing attributes are left out.
 func Items(r io.Reader, config Config) iter.Seq2[ingest.Item, error] {
-	id := idField("item", config.Columns.Item)
-	published := newField("published", config.Columns.Published, false)
-	attrs := newAttributes(config, id, published)
-	return rows(r, config.Name, attrs.fields, func(t *table.Reader) (item ingest.Item, err error) {
-		if item.ID, err = id.id(); err != nil {
-			return item, err
-		}
-		if !published.Missing() {
-			if item.Published, err = parseTime(published.Text()); err != nil {
-				return item, published.Errorf("%w", err)
-			}
-		}
-		item.Attributes, err = attrs.read(t)
-		return item, err
-	})
+	return convert(entries(r, featureclient.Item, config, featureclient.Schema{}, nil), entry.item)
 }
 
 // Users yields the users of r. The id is in the column mapped to user, or else
 // in "user" or "id". Every other named column is an attribute. Missing
 // attributes are left out.
 func Users(r io.Reader, config Config) iter.Seq2[ingest.User, error] {
-	id := idField("user", config.Columns.User)
-	attrs := newAttributes(config, id)
-	return rows(r, config.Name, attrs.fields, func(t *table.Reader) (user ingest.User, err error) {
-		if user.ID, err = id.id(); err != nil {
-			return user, err
+	return convert(entries(r, featureclient.User, config, featureclient.Schema{}, nil), entry.user)
+}
+
+// An entry is a row of a file of items or users.
+type entry struct {
+	ingest.Item
+	families map[string]map[string]any // values by family, then by feature
+}
+
+func (e entry) item() ingest.Item { return e.Item }
+func (e entry) user() ingest.User { return ingest.User{ID: e.ID, Attributes: e.Attributes} }
+
+func convert[T any](all iter.Seq2[entry, error], to func(entry) T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for e, err := range all {
+			if !yield(to(e), err) {
+				return
+			}
 		}
-		user.Attributes, err = attrs.read(t)
-		return user, err
+	}
+}
+
+// entries yields the items or users of r. It passes each id to observe, if that is not nil.
+func entries(r io.Reader, entity string, config Config, schema featureclient.Schema, observe func(t *table.Reader, id string)) iter.Seq2[entry, error] {
+	if config.Columns.byPosition() {
+		// Positions are in the file of events, and mean nothing here.
+		config.Columns.User, config.Columns.Item = "", ""
+	}
+	id := idField(entity, config.Columns.User)
+	published := newField("published", config.Columns.Published, false)
+	fields := []*field{id}
+	if entity == featureclient.Item {
+		id = idField(entity, config.Columns.Item)
+		fields = []*field{id, published}
+	}
+	attrs := &attributes{fields: fields, declared: declare(entity, config, schema), known: map[string]*attribute{}}
+	source := source{in: r, config: config, kind: entity + "s", fields: fields}
+	return rows(source, func(t *table.Reader) (e entry, err error) {
+		if e.ID, err = id.id(); err != nil {
+			return e, err
+		}
+		if published.seen && !published.Missing() {
+			if e.Published, err = parseTime(published.Text()); err != nil {
+				return e, published.Errorf("%w", err)
+			}
+		}
+		if err := attrs.read(t, &e); err != nil {
+			return e, err
+		}
+		// What a writer would refuse is refused here, where the line is known.
+		if entity == featureclient.Item {
+			err = e.item().Validate(schema.Attributes)
+		} else {
+			err = e.user().Validate(schema.Attributes)
+		}
+		if err != nil {
+			return e, t.Errorf("%w", err)
+		}
+		if observe != nil {
+			observe(t, e.ID)
+		}
+		return e, nil
 	})
 }
 
@@ -57,55 +99,71 @@ func idField(role, mapping string) *field {
 	return f
 }
 
+// A declaration is what a config or a schema says of a column.
+type declaration struct {
+	featureclient.FamilyFeature        // for an attribute, the name and the type
+	family                      string // empty for an attribute
+}
+
+func declare(entity string, config Config, schema featureclient.Schema) []declaration {
+	var all []declaration
+	add := func(typ pipeline.Type, names ...string) {
+		for _, name := range names {
+			all = append(all, declaration{FamilyFeature: featureclient.FamilyFeature{Name: name, Type: typ}})
+		}
+	}
+	add(pipeline.TypeInt, config.Integers...)
+	add(pipeline.TypeFloat, config.Numbers...)
+	add(pipeline.TypeLabel, config.Labels...)
+	for _, a := range schema.Attributes {
+		if cmp.Or(a.Entity, featureclient.Item) == entity {
+			add(a.Type, a.Name)
+		}
+	}
+	for _, f := range familiesOf(schema, entity) {
+		for _, feature := range f.Features {
+			all = append(all, declaration{feature, f.Name})
+		}
+	}
+	return all
+}
+
 // attributes reads the columns that belong to no field.
 type attributes struct {
-	config Config
-	fields []*field
-	known  map[string]*attribute // by the name in the file; nil for a field's column
+	fields   []*field
+	declared []declaration
+	known    map[string]*attribute // by the name in the file; nil for a field's column
 }
 
 type attribute struct {
-	name   string
+	declaration
 	column *table.Column
-	text   func(*table.Column) (string, error)
 }
 
-func newAttributes(config Config, fields ...*field) *attributes {
-	return &attributes{config: config, fields: fields, known: map[string]*attribute{}}
-}
-
-func (a *attributes) read(t *table.Reader) (map[string]string, error) {
-	values := map[string]string{}
+func (a *attributes) read(t *table.Reader, into *entry) error {
+	into.Attributes = make(map[string]string, len(t.Names()))
 	for _, name := range t.Names() {
-		attr, err := a.lookup(t, name)
+		found, err := a.lookup(t, name)
+		if err == nil && found != nil {
+			err = found.read(into)
+		}
 		if err != nil {
-			return nil, err
-		}
-		if attr == nil {
-			continue
-		}
-		text, err := attr.text(attr.column)
-		if err != nil {
-			return nil, err
-		}
-		if text != "" {
-			values[attr.name] = text
+			return err
 		}
 	}
-	return values, nil
+	return nil
 }
 
 func (a *attributes) lookup(t *table.Reader, name string) (*attribute, error) {
-	if attr, ok := a.known[name]; ok {
-		return attr, nil
+	if found, ok := a.known[name]; ok {
+		return found, nil
 	}
 	if len(a.known) == table.MaxColumns {
 		return nil, t.Errorf("the file is over the limit of %d different columns", table.MaxColumns)
 	}
 	name = strings.Clone(name)
-	key := table.Key(name)
-	same := func(other string) bool { return table.Key(other) == key }
-	if key == "" || slices.ContainsFunc(a.fields, func(f *field) bool { return same(f.Name()) }) {
+	key := attr.Key(name)
+	if key == "" || slices.ContainsFunc(a.fields, func(f *field) bool { return attr.Key(f.Name()) == key }) {
 		a.known[name] = nil
 		return nil, nil
 	}
@@ -113,35 +171,63 @@ func (a *attributes) lookup(t *table.Reader, name string) (*attribute, error) {
 	if err != nil {
 		return nil, err
 	}
-	attr := &attribute{name: key, column: column, text: labelText}
-	if i := slices.IndexFunc(a.config.Integers, same); i >= 0 {
-		attr.name, attr.text = a.config.Integers[i], integerText
-	} else if i := slices.IndexFunc(a.config.Numbers, same); i >= 0 {
-		attr.name, attr.text = a.config.Numbers[i], numberText
-	} else if i := slices.IndexFunc(a.config.Labels, same); i >= 0 {
-		attr.name = a.config.Labels[i]
+	found := &attribute{column: column}
+	found.Name = key
+	i := slices.IndexFunc(a.declared, func(d declaration) bool { return d.Name == name })
+	if i < 0 {
+		i = slices.IndexFunc(a.declared, func(d declaration) bool { return attr.Key(d.Name) == key })
 	}
-	a.known[name] = attr
-	return attr, nil
+	if i >= 0 {
+		found.declaration = a.declared[i]
+	}
+	a.known[name] = found
+	return found, nil
 }
 
-// labelText composes accents, so that two spellings of é are one label.
-func labelText(c *table.Column) (string, error) {
-	return strings.Clone(norm.NFC.String(c.Text())), nil
+// read adds the cell of the current row, unless it is missing.
+func (a *attribute) read(into *entry) error {
+	text, err := a.text()
+	if err != nil || text == "" {
+		return err
+	}
+	if a.family == "" {
+		into.Attributes[a.Name] = text
+		return nil
+	}
+	value, err := familyValue(a.column, a.FamilyFeature, text)
+	if err != nil || value == nil {
+		return err
+	}
+	if into.families == nil {
+		into.families = map[string]map[string]any{}
+	}
+	if into.families[a.family] == nil {
+		into.families[a.family] = map[string]any{}
+	}
+	into.families[a.family][a.Name] = value
+	return nil
 }
 
-func numberText(c *table.Column) (string, error) {
-	if c.Missing() {
-		return "", nil
+// text returns the cell as it is stored, with a declared number in Go's syntax.
+func (a *attribute) text() (string, error) {
+	c := a.column
+	switch {
+	case a.Type == pipeline.TypeInt:
+		n, ok, err := c.Int()
+		if !ok {
+			return "", err
+		}
+		return strconv.FormatInt(n, 10), nil
+	case a.Type == pipeline.TypeFloat:
+		if c.Missing() {
+			return "", nil
+		}
+		v, err := finite(c)
+		return strconv.FormatFloat(v, 'f', -1, 64), err
+	case a.Type == pipeline.TypeVector && c.HasGaps():
+		return "", c.Errorf("the vector has a missing element")
+	default:
+		// A cell shares its line's memory, which a kept value should not pin.
+		return strings.Clone(attr.Text(c.Text())), nil
 	}
-	v, err := finite(c)
-	return strconv.FormatFloat(v, 'f', -1, 64), err
-}
-
-func integerText(c *table.Column) (string, error) {
-	n, ok, err := c.Int()
-	if !ok {
-		return "", err
-	}
-	return strconv.FormatInt(n, 10), nil
 }

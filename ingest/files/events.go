@@ -2,11 +2,13 @@ package files
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"iter"
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/internal/table"
@@ -16,6 +18,11 @@ import (
 // item, an action and a time; a value and an id are optional, and other columns
 // are ignored.
 func Events(r io.Reader, config Config) iter.Seq2[ingest.Event, error] {
+	return events(r, config, nil)
+}
+
+// events passes the time of each event to observe, if that is not nil.
+func events(r io.Reader, config Config, observe func(*table.Reader, time.Time)) iter.Seq2[ingest.Event, error] {
 	var (
 		fallback = strings.TrimSpace(config.Action)
 		user     = newField("user", config.Columns.User, true)
@@ -33,20 +40,31 @@ func Events(r io.Reader, config Config) iter.Seq2[ingest.Event, error] {
 			fields = slices.DeleteFunc(fields, func(g *field) bool { return g == f })
 		}
 	}
-	return rows(r, config.Name, fields, func(row *table.Reader) (e ingest.Event, err error) {
+	source := source{in: r, config: config, kind: "events", fields: fields, byPosition: config.Columns.byPosition()}
+	if _, err := parseTime(config.Columns.Time); err == nil {
+		return func(yield func(ingest.Event, error) bool) {
+			yield(ingest.Event{}, source.withHint(&table.Error{File: config.Name, Err: fmt.Errorf(
+				"%s is a time, not the name of a column, so %w", table.Quote(config.Columns.Time), table.ErrNoHeader)}))
+		}
+	}
+	first := true
+	return rows(source, func(row *table.Reader) (e ingest.Event, err error) {
 		if e.User, err = user.id(); err != nil {
 			return e, err
 		}
 		if e.Item, err = item.id(); err != nil {
 			return e, err
 		}
-		if e.Action = cmp.Or(strings.Clone(action.Text()), fallback); e.Action == "" {
+		if e.Action = cmp.Or(action.keep(action.Text()), fallback); e.Action == "" {
 			return e, action.Errorf("action is missing; fill it in, or give one with --action NAME")
 		}
 		if when.Missing() {
 			return e, when.Errorf("time is missing")
 		}
 		if e.Time, err = parseTime(when.Text()); err != nil {
+			if first && (source.byPosition || config.Header != nil) {
+				err = fmt.Errorf("%w. If this row is a header, give the columns by its names", err)
+			}
 			return e, when.Errorf("%w", err)
 		}
 		if e.Time.Unix() <= 0 {
@@ -66,6 +84,9 @@ func Events(r io.Reader, config Config) iter.Seq2[ingest.Event, error] {
 		// What a writer would refuse is refused here, where the line is known.
 		if err := e.Validate(); err != nil {
 			return e, row.Errorf("%w", err)
+		}
+		if first = false; observe != nil {
+			observe(row, e.Time)
 		}
 		return e, nil
 	})

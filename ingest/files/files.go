@@ -1,6 +1,8 @@
-// Package files reads events, items and users from CSV, TSV and JSON Lines.
+// Package files reads events, items and users from CSV and its relatives, JSON
+// Lines and Parquet, plain or compressed with gzip or zstd.
 //
-// [Events], [Items] and [Users] each read one file, as a [Config] says.
+// [Events], [Items] and [Users] each read one file, as a [Config] says. [Load]
+// reads and checks the three together, and [Dataset.Import] stores them.
 //
 // A row is either read as it was meant or refused with its file, line and
 // column: nothing is guessed or skipped. The readers stream, stop at the first
@@ -21,11 +23,16 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-// A Config says how to read a file. One value serves all the files of an import.
+// A Config says how to read a file.
 type Config struct {
 	// Name is what errors call the file.
 	Name    string
 	Columns Columns
+	// Header names the columns, in order, of a file that has no header. A column
+	// whose name is empty is ignored.
+	Header []string
+	// Separator is what stands between cells. If it is empty, it is found.
+	Separator string
 	// Action is the action of events that have none of their own.
 	Action string
 	// Numbers, Integers and Labels name attributes of items or users. Numbers
@@ -35,7 +42,8 @@ type Config struct {
 }
 
 // Columns name the column that holds each field, in any letter case. An empty
-// name means the field's own, such as "user".
+// name means the field's own, such as "user". The columns of events may instead
+// all be positions, from "1", and then a text file has no header.
 type Columns struct {
 	User, Item, Action, Time, Value string
 	// ID is the column of the event's id.
@@ -43,6 +51,10 @@ type Columns struct {
 	// Published is the column of the time at which an item came out.
 	Published string
 }
+
+// byPosition reports whether the columns of events are given by position. Every event
+// has a time, so its column speaks for all.
+func (c Columns) byPosition() bool { return table.Position(c.Time) > 0 }
 
 // ParseColumns reads a mapping such as "user=userId,item=movieId".
 func ParseColumns(text string) (Columns, error) {
@@ -79,6 +91,7 @@ type field struct {
 	required bool
 	mapped   bool // the user named the column, so the file must have it somewhere
 	seen     bool
+	last     string // what keep returned last
 }
 
 func newField(role, mapping string, required bool) *field {
@@ -126,16 +139,50 @@ func (f *field) id() (string, error) {
 	if err := pipeline.CheckID(id); err != nil {
 		return "", f.Errorf("%s %w", f.role, err)
 	}
-	// A cell shares its line's memory, which a kept id should not pin.
-	return strings.Clone(id), nil
+	return f.keep(id), nil
+}
+
+// keep copies text, which shares the memory of its line. Neighbouring rows often
+// have the same user or action, and then share one copy.
+func (f *field) keep(text string) string {
+	if text != f.last {
+		f.last = strings.Clone(text)
+	}
+	return f.last
+}
+
+// A source is a file and the fields that are read from it.
+type source struct {
+	in         io.Reader
+	config     Config
+	kind       string // "events", "items" or "users", as in the command's flags
+	fields     []*field
+	byPosition bool
+}
+
+// withHint adds, to an error that may come of a missing header, how to do without one.
+func (s source) withHint(err error) error {
+	how := fmt.Sprintf("name its columns in order with --%s-header NAME,NAME", s.kind)
+	if s.kind == "events" {
+		how = "give its columns by position, as in --columns user=1,item=2,value=3,time=4, or " + how
+	}
+	switch {
+	case errors.Is(err, table.ErrNoHeader):
+		return fmt.Errorf("%w; %s", err, how)
+	case errors.Is(err, table.ErrNoColumn) && s.kind != "events" && s.config.Columns.byPosition():
+		return fmt.Errorf("%w, and name the columns of the events with --events-header in place of positions", err)
+	case errors.Is(err, table.ErrNoColumn) && !s.byPosition && s.config.Header == nil:
+		return fmt.Errorf("%w. If the file has no header, %s", err, how)
+	}
+	return err
 }
 
 var errStopped = errors.New("the caller stopped ranging")
 
 // rows yields what read makes of each row. The fields are bound before it runs.
-func rows[T any](in io.Reader, name string, fields []*field, read func(*table.Reader) (T, error)) iter.Seq2[T, error] {
+func rows[T any](s source, read func(*table.Reader) (T, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		err := scan(in, name, fields, func(t *table.Reader) error {
+		err := s.scan(func(t *table.Reader) error {
 			v, err := read(t)
 			if err == nil && !yield(v, nil) {
 				return errStopped
@@ -149,15 +196,17 @@ func rows[T any](in io.Reader, name string, fields []*field, read func(*table.Re
 	}
 }
 
-func scan(in io.Reader, name string, fields []*field, row func(*table.Reader) error) error {
-	var expect []string
+func (s source) scan(row func(*table.Reader) error) error {
+	fields, name := s.fields, s.config.Name
+	opts := table.Options{Name: name, Separator: s.config.Separator, Header: s.config.Header, ByPosition: s.byPosition}
 	for _, f := range fields {
-		expect = append(expect, f.names...)
+		opts.Expect = append(opts.Expect, f.names...)
 	}
-	t, err := table.NewReader(in, table.Options{Name: name, Expect: expect})
+	t, err := table.NewReader(s.in, opts)
 	if err != nil {
-		return err
+		return s.withHint(err)
 	}
+	defer t.Close()
 	// JSON Lines has no header, so its first row stands in for one.
 	if !t.HasHeader() && !t.Next() {
 		return t.Err()
@@ -167,7 +216,7 @@ func scan(in io.Reader, name string, fields []*field, row func(*table.Reader) er
 			return err
 		}
 		if err := f.check(t); err != nil {
-			return err
+			return s.withHint(err)
 		}
 	}
 	for more := !t.HasHeader() || t.Next(); more; more = t.Next() {

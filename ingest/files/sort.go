@@ -7,7 +7,6 @@ import (
 	"container/heap"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -17,6 +16,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/ingest"
+	"github.com/winnowfeed/winnow/internal/table"
 )
 
 const (
@@ -28,8 +28,8 @@ const (
 type Sorted struct {
 	count            int
 	earliest, latest time.Time
-	file             *os.File // of the runs that did not fit in memory
-	unlinked, closed bool
+	file             *table.TempFile // of the runs that did not fit in memory
+	closed           bool
 	runs             []*io.SectionReader
 	spilled          int64
 }
@@ -74,11 +74,9 @@ func (s *Sorted) fill(ctx context.Context, events iter.Seq2[ingest.Event, error]
 
 func (s *Sorted) spill(run []byte, tempDir string) (err error) {
 	if s.file == nil {
-		if s.file, err = os.CreateTemp(tempDir, "winnow-sort-*"); err != nil {
+		if s.file, err = table.NewTempFile(tempDir); err != nil {
 			return err
 		}
-		// Where an open file can lose its name, not even kill -9 leaves it behind.
-		s.unlinked = os.Remove(s.file.Name()) == nil
 	}
 	if _, err := s.file.Write(run); err != nil {
 		return err
@@ -142,11 +140,7 @@ func (s *Sorted) Close() error {
 	if file == nil {
 		return nil
 	}
-	err := file.Close()
-	if !s.unlinked {
-		err = errors.Join(err, os.Remove(file.Name()))
-	}
-	return err
+	return file.Close()
 }
 
 // A batch gathers records for one run. Nothing in it is a pointer for the

@@ -1,8 +1,10 @@
 package files
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,10 +14,16 @@ import (
 
 var (
 	exponentTime = regexp.MustCompile(`^(\d)[.,]?(\d*)[eE]\+?(\d\d?)$`)
-	// The date, then the clock, AM or PM, and the zone.
+	// The date, then the clock, AM or PM, and all that follows, which is the zone.
 	spelledTime = regexp.MustCompile(`^(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? )?(.+?)` +
-		`(?:(?:T|,? )(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(?:Z|UTC|GMT|(?:UTC|GMT)?([+-]\d\d(?::?\d\d)?)(?: [A-Z]{3,5})?)?)?$`)
-	yearLast = regexp.MustCompile(`^\d\d?([/-])\d\d?[/-]\d{4}$`)
+		`(?:(?:T|,? )(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(.*))?$`)
+	// The year after the clock, as date(1) and Twitter write it.
+	trailingYear = regexp.MustCompile(`^((?:[A-Z]{3} )?[A-Z]{3} \d\d?)( \d\d:\d\d.*) (\d{4})$`)
+	// UTC or an offset, and then perhaps the zone's name: EST, (CET), [Europe/Paris] or -03.
+	zoneText = regexp.MustCompile(`^(?:Z\b|(?:UTC|GMT)?([+-])(\d\d?)(?::?(\d\d))?|UTC\b|GMT\b) ?` +
+		`(\([^()]+\)|\[[^\[\]]+\]|[A-Z][A-Z_ ]*(?:/[\w/+-]+)?|(?:UTC|GMT)?[+-][\d:]+)?$`)
+	offsetText = regexp.MustCompile(`^(?:UTC|GMT)?[+-]`)
+	yearLast   = regexp.MustCompile(`^\d\d?([/-])\d\d?[/-]\d{4}$`)
 )
 
 func timeError(text, why string) error {
@@ -32,6 +40,8 @@ func parseTime(text string) (time.Time, error) {
 		layout := time.DateTime
 		if text[10] == 'T' {
 			layout = time.RFC3339
+		} else if text[len(text)-3] == ':' && len(text) > len(time.DateTime) {
+			layout += "Z07:00" // as pandas writes a time with a zone
 		}
 		if t, err := time.Parse(layout, text); err == nil {
 			return t.UTC(), nil
@@ -74,9 +84,33 @@ func parseEpoch(text, whole, fraction string) (time.Time, error) {
 	return t, nil
 }
 
+// offsetOf returns a zone, given in upper case, as +0530, or "" if there is none. The
+// offset decides: a name such as CST has several meanings, so alone it is refused.
+func offsetOf(zone string) (string, bool) {
+	if zone == "" {
+		return "", true
+	}
+	m := zoneText.FindStringSubmatch(zone)
+	if m == nil {
+		return "", false
+	}
+	sign, hours, minutes, name := cmp.Or(m[1], "+"), m[2], cmp.Or(m[3], "00"), m[4]
+	offset := sign + "00"[len(hours):] + hours + minutes
+	switch {
+	case offsetText.MatchString(name): // a zone with no name repeats its offset
+		again, ok := offsetOf(name)
+		return offset, ok && again == offset
+	case slices.ContainsFunc(strings.Fields(name), func(word string) bool { return word == "AM" || word == "PM" }):
+		return "", false // it belongs to the clock, and would be lost
+	}
+	return offset, true
+}
+
 func parseSpelled(text string) (time.Time, error) {
 	unknown := func() (time.Time, error) { return time.Time{}, timeError(text, "is not a time") }
 	upper := strings.ToUpper(strings.Join(strings.Fields(text), " "))
+	upper, _, _ = strings.Cut(upper, " M=") // Go prints its monotonic clock after the zone
+	upper = trailingYear.ReplaceAllString(upper, "$1 $3$2")
 	if t, err := time.Parse("20060102T150405Z0700", upper); err == nil {
 		return t.UTC(), nil
 	}
@@ -84,7 +118,11 @@ func parseSpelled(text string) (time.Time, error) {
 	if m == nil {
 		return unknown()
 	}
-	date, clock, half, zone := m[1], m[2], m[3], strings.ReplaceAll(m[4], ":", "")
+	date, clock, half := m[1], m[2], m[3]
+	zone, ok := offsetOf(m[4])
+	if !ok {
+		return unknown()
+	}
 
 	layouts := []string{
 		"2006-1-2", "2006/1/2", "2006.1.2", "2.1.2006",

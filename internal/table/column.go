@@ -2,8 +2,12 @@ package table
 
 import (
 	"fmt"
+	"math"
 	"regexp"
+	"strconv"
 	"strings"
+
+	"github.com/winnowfeed/winnow/internal/attr"
 )
 
 // A Column reads one named cell of its [Reader]'s current row. Where the row
@@ -52,30 +56,22 @@ func (c *Column) Require() error {
 
 // Errorf returns an [*Error] at this column of the current row.
 func (c *Column) Errorf(format string, args ...any) error {
-	return &Error{File: c.r.name, Line: c.r.line, Column: c.name, Err: fmt.Errorf(format, args...)}
+	return c.r.errorAt(c.name, fmt.Errorf(format, args...))
 }
 
-// isGap reports whether text is how R, pandas, SQL or a spreadsheet writes no value.
-func isGap(text string) bool {
-	switch text {
-	case "", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", `\N`, "NaN", "nan", "NaT":
-		return true
-	}
-	return false
-}
+// isGap reports whether text stands for no value even in a column of words. None
+// does not, since it is a common category.
+func isGap(text string) bool { return attr.IsGap(text) && text != "None" }
 
 // Missing reports whether the cell is empty or a word such as NA or null, in
 // quotes or not. It suits columns in which no word is a value.
-func (c *Column) Missing() bool {
-	text := strings.TrimSpace(c.cell().text)
-	return isGap(text) || text == "None"
-}
+func (c *Column) Missing() bool { return attr.IsGap(c.cell().text) }
 
 // Text returns the cell, trimmed. It returns "" for a word such as NA or null,
 // unless that is in quotes.
 func (c *Column) Text() string {
 	cell := c.cell()
-	if !cell.quoted && isGap(cell.text) {
+	if !cell.isText() && isGap(cell.text) {
 		return ""
 	}
 	return strings.TrimSpace(cell.text)
@@ -98,6 +94,12 @@ func (c *Column) ID() (string, error) {
 	}
 	cell := c.cell()
 	id := cell.text
+	switch cell.kind {
+	case list, listWithGaps:
+		return "", c.Errorf("%s is a list, not an id", Quote(id))
+	case float32Number, float64Number:
+		return c.floatID(cell)
+	}
 	if !strings.ContainsAny(id, ".,+#=\u00a0\u202f") {
 		return id, nil
 	}
@@ -106,10 +108,28 @@ func (c *Column) ID() (string, error) {
 		return id[2 : len(id)-1], nil // ="0042" is how exports keep zeros from Excel
 	case roundedID.MatchString(id), groupedID.MatchString(id):
 		return "", c.Errorf("the id %s was saved as a number and may have lost digits; export the column again as text", Quote(id))
-	case !cell.quoted && floatID.MatchString(id):
+	case !cell.isText() && floatID.MatchString(id):
 		return "", c.Errorf("the id %s was saved as a decimal number; export the column as integers or text, or put the id in quotes if it is meant", Quote(id))
 	case errorID.MatchString(id):
 		return "", c.Errorf("%s is a spreadsheet error, not an id", Quote(id))
 	}
 	return id, nil
 }
+
+// floatID reads an id from a typed column of floats, which is what pandas makes
+// of integers with a gap among them. Small whole numbers have come through intact.
+func (c *Column) floatID(cell cell) (string, error) {
+	exactBelow := float64(1 << 53)
+	if cell.kind == float32Number {
+		exactBelow = 1 << 24
+	}
+	digits, whole := strings.CutSuffix(cell.text, ".0")
+	if x, err := strconv.ParseFloat(digits, 64); err != nil || !whole || math.Abs(x) >= exactBelow {
+		return "", c.Errorf("the id %s was saved as a floating-point number and may have lost digits; export the column as integers or text", Quote(cell.text))
+	}
+	return digits, nil
+}
+
+// HasGaps reports whether the cell is a list that had missing elements, which
+// [Column.Text] leaves out.
+func (c *Column) HasGaps() bool { return c.cell().kind == listWithGaps }

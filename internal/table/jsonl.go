@@ -10,10 +10,6 @@ import (
 	"github.com/bytedance/sonic/ast"
 )
 
-func skipJSON(line string) bool {
-	return line == "" || strings.HasPrefix(line, "//") || isFence(line)
-}
-
 func (r *Reader) nextObject() error {
 	for {
 		line, err := r.lines.next()
@@ -21,7 +17,7 @@ func (r *Reader) nextObject() error {
 			return err
 		}
 		r.line = r.lines.number()
-		if line = strings.TrimSpace(line); skipJSON(line) {
+		if line = strings.TrimSpace(line); line == "" {
 			continue
 		}
 		// Preorder stops after one value, so the whole line is checked first.
@@ -47,8 +43,8 @@ func whyInvalid(line string) string {
 	return Quote(line)
 }
 
-// A flattener turns an object into cells. Nested keys are joined with dots
-// and the values inside an array with "|". Numbers keep their text.
+// A flattener turns an object into cells. Nested keys are joined with dots,
+// and the values inside an array make one list. Numbers keep their text.
 type flattener struct {
 	r      *Reader
 	path   []string
@@ -60,9 +56,7 @@ type flattener struct {
 
 func (f *flattener) value(c cell) error {
 	if f.arrays > 0 {
-		if c.text != "" {
-			f.list = append(f.list, c.text)
-		}
+		f.list = append(f.list, c.text)
 		return nil
 	}
 	r, name := f.r, strings.TrimSpace(strings.Join(f.path, "."))
@@ -91,7 +85,7 @@ func (f *flattener) descend() error {
 func (f *flattener) OnNull() error       { return f.value(cell{}) }
 func (f *flattener) OnBool(v bool) error { return f.value(cell{text: strconv.FormatBool(v)}) }
 
-func (f *flattener) OnString(v string) error { return f.value(cell{text: v, quoted: true}) }
+func (f *flattener) OnString(v string) error { return f.value(cell{text: v, kind: quoted}) }
 
 func (f *flattener) OnInt64(_ int64, n json.Number) error { return f.value(cell{text: string(n)}) }
 
@@ -123,7 +117,7 @@ func (f *flattener) OnArrayEnd() error {
 	if f.arrays--; f.arrays > 0 {
 		return nil
 	}
-	text := strings.Join(f.list, "|")
+	list := listCell(f.list)
 	f.list = f.list[:0]
-	return f.value(cell{text: text, quoted: true})
+	return f.value(list)
 }

@@ -88,7 +88,7 @@ func (l *lines) scan() (string, error) {
 	case !ok:
 		return "", io.EOF
 	case !utf8.Valid(line):
-		err = errors.New("the text is not valid UTF-8; save the file as uncompressed UTF-8 text")
+		err = errors.New("the text is not valid UTF-8; save the file as UTF-8")
 	case bytes.IndexByte(line, 0) >= 0:
 		err = errors.New("the text has a NUL byte; remove it, or save the file as UTF-8 text")
 	default:
@@ -97,10 +97,4 @@ func (l *lines) scan() (string, error) {
 		return strings.TrimPrefix(string(line), "\ufeff"), nil
 	}
 	return "", &Error{File: l.name, Line: l.scanned + 1, Err: err}
-}
-
-// isFence reports whether line is a Markdown code fence, pasted with the table.
-func isFence(line string) bool {
-	rest, ok := strings.CutPrefix(line, "```")
-	return ok && !strings.ContainsAny(rest, separators)
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/winnowfeed/winnow/internal/attr"
 )
 
 var (
@@ -30,8 +32,15 @@ func isEitherWay(text string) bool {
 // number returns the cell in Go's syntax, if it is a number at all.
 func (c *Column) number() (string, error) {
 	const fix = "write numbers with a decimal point and no thousands separator"
+	if value, ok := attr.Bool(c.Text()); value {
+		return "1", nil
+	} else if ok {
+		return "0", nil
+	}
 	text, m := strings.ReplaceAll(c.Text(), "−", "-"), &c.marks
 	switch {
+	case c.r.parquet != nil && !c.cell().isText():
+		return text, nil
 	case isEitherWay(text):
 		if text[len(text)-4] == '.' && !m.comma {
 			if m.point = true; m.doubtLine == 0 {
@@ -80,7 +89,8 @@ func (c *Column) parseFloat(text string) (float64, error) {
 }
 
 // Float returns the cell as a number, NaN if it is [Column.Missing]. It reads
-// Inf, and decimal commas and thousands separators where they have one meaning.
+// Inf, booleans as 1 and 0, and decimal commas and thousands separators where
+// they have one meaning.
 func (c *Column) Float() (float64, error) {
 	if c.Missing() {
 		return math.NaN(), nil
@@ -92,13 +102,23 @@ func (c *Column) Float() (float64, error) {
 	return c.parseFloat(text)
 }
 
+// Feature is [Column.Float], but for a float32 in Parquet it returns the value that
+// a model's trainer saw, 0.10000000149, rather than the 0.1 that was meant.
+func (c *Column) Feature() (float64, error) {
+	x, err := c.Float()
+	if c.cell().kind == float32Number {
+		x = float64(float32(x))
+	}
+	return x, err
+}
+
 // Int returns the cell as a whole number, which may be written as 12.0 or 1e3.
 // It returns false if the cell is [Column.Missing].
 func (c *Column) Int() (int64, bool, error) {
 	if c.Missing() {
 		return 0, false, nil
 	}
-	if isEitherWay(c.Text()) {
+	if isEitherWay(c.Text()) && (c.r.parquet == nil || c.cell().isText()) {
 		return 0, false, c.Errorf("%s is ambiguous: the mark may set off decimals or thousands; write whole numbers as digits alone", Quote(c.Text()))
 	}
 	text, err := c.number()

@@ -21,6 +21,7 @@ func dump(in io.Reader, expect ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	defer r.Close()
 	a, errA := r.Column("a")
 	b, errB := r.Column("b")
 	if err := errors.Join(errA, errB); err != nil {
@@ -51,7 +52,6 @@ func TestSavedFormsReadAlike(t *testing.T) {
 		"empty rows":      "\na,b,\n1,é,\n  \n,,\n2,,\n,,\n",
 		"unnamed column":  "\"\",a,b\n0,1,é\n1,2,\n",
 		"joined files":    "a,b\n1,é\n\ufeffa,b\n2,\n",
-		"fence":           "```csv\na,b\n1,é\n2,\n```\n",
 		"JSON Lines":      "{\"a\":1,\"B\":\"\\u00e9\"}\n\n{\"b\":null,\"a\":\"2\"}",
 	} {
 		for _, expect := range [][]string{nil, {"a", "b"}} {
@@ -158,7 +158,7 @@ func TestReadsWhatEncodingCSVWrites(t *testing.T) {
 		}
 		return string(text) + ">"
 	}
-	for _, sep := range slices.Repeat([]rune(separators), 10) {
+	for _, sep := range slices.Repeat([]rune(",;\t|"), 10) {
 		var file bytes.Buffer
 		var want strings.Builder
 		records := [][]string{{"a", "b"}}

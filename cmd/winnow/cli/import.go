@@ -1,26 +1,17 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"iter"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/winnowfeed/winnow/ingest"
+	"github.com/winnowfeed/winnow/ingest/files"
 	"github.com/winnowfeed/winnow/internal/config"
-	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded"
-)
-
-const (
-	catalogueBatch = 2_000
-	// batchItems is the most distinct items in a batch of events. A commit rewrites the
-	// similar list of every item near its events, however many of them there are. So
-	// the longer a batch the less an event costs, but its memory goes by the items.
-	batchItems = 25_000
 )
 
 func (a *app) importCommand() *cobra.Command {
@@ -31,7 +22,7 @@ func (a *app) importCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "import --data DIR --events FILE",
-		Short: "Load events, items and users from CSV, TSV or JSON Lines",
+		Short: "Load events, items and users from CSV, JSON Lines or Parquet",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := config.Load(file)
@@ -48,7 +39,7 @@ func (a *app) importCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer in.close()
+			defer in.Close()
 			b, err := openLocal(cfg, dir, logger(cmd), embedded.Bulk())
 			if err != nil {
 				return err
@@ -61,105 +52,42 @@ func (a *app) importCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var shift time.Duration
-			if toNow && in.events.Len() > 0 {
-				shift = time.Since(in.events.Latest()).Truncate(time.Millisecond)
+			bar := newProgress(cmd.ErrOrStderr(), "storing events", int64(in.Events.Len()))
+			// A terminal that has gone must not stop the import.
+			opts := files.ImportOptions{Progress: func(events int) { _ = bar.Add(events) }}
+			if toNow {
+				opts.Shift = in.ShiftTo(time.Now())
 			}
-			return importInto(cmd, writer, in, shift)
+			result, err := in.Import(cmd.Context(), writer, b.ownFeatures, opts)
+			_ = bar.Close()
+			if err != nil {
+				return err
+			}
+			printImport(cmd.OutOrStdout(), in, result, toNow)
+			return nil
 		},
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "folder of the store")
 	cmd.Flags().StringVar(&file, "config", "", "the config that will serve the data")
-	cmd.Flags().BoolVar(&toNow, "shift-to-now", false, "move all times alike, so that the last event happens now")
+	cmd.Flags().BoolVar(&toNow, "shift-to-now", false, "move all times forward alike, so that the last event happens now")
 	from.addTo(cmd)
 	return cmd
 }
 
-func importInto(cmd *cobra.Command, writer *ingest.Writer, in *input, shift time.Duration) error {
-	ctx := cmd.Context()
-	items, err := inBatches(ctx, in.items, catalogueBatch, func(ctx context.Context, batch []ingest.Item) error {
-		for i, item := range batch {
-			if !item.Published.IsZero() {
-				batch[i].Published = item.Published.Add(shift)
-			}
+func printImport(out io.Writer, in *files.Dataset, total ingest.Result, shifted bool) {
+	fmt.Fprintf(out, "imported %d events (%d more were repeats), %d items and %d users\n", total.Accepted, total.Duplicates, in.Items.IDs, in.Users.IDs)
+	for _, repeats := range []files.Rows{in.Items.Repeats, in.Users.Repeats} {
+		if repeats.Count > 0 {
+			fmt.Fprintf(out, "%d rows of %s repeat an id, the first on %s; later values replaced earlier ones\n", repeats.Count, repeats.File, repeats.First)
 		}
-		return writer.PutItems(ctx, batch)
-	})
-	if err != nil {
-		return fmt.Errorf("store items: %w", err)
 	}
-	users, err := inBatches(ctx, in.users, catalogueBatch, writer.PutUsers)
-	if err != nil {
-		return fmt.Errorf("store users: %w", err)
+	if future := in.Future; future.Count > 0 {
+		fmt.Fprintf(out, "%d events of %s are dated in the future, the first on %s; they count as happening now\n", future.Count, future.File, future.First)
 	}
-
-	var total ingest.Result
-	bar := newProgress(cmd.ErrOrStderr(), "storing events", int64(in.events.Len()))
-	write := func(batch []ingest.Event) error {
-		if shift != 0 {
-			for i, e := range batch {
-				// The shift differs from run to run; the event's identity must not.
-				batch[i].ID, batch[i].Time = e.Key(), e.Time.Add(shift)
-			}
-		}
-		err := writeOrSplit(ctx, writer.Write, batch, &total)
-		_ = bar.Add(len(batch)) // a terminal that has gone must not stop the import
-		return err
-	}
-	if load := func() error { return inEventBatches(in.events.All(), write) }; in.events.Len() > ingest.MaxBatch {
-		err = writer.Bulk(ctx, load)
-	} else {
-		err = load() // too few to risk a rebuild for
-	}
-	_ = bar.Close()
-	if err != nil {
-		return fmt.Errorf("store events: %w; running the import again is safe", err)
-	}
-
-	out := cmd.OutOrStdout()
-	fmt.Fprintf(out, "imported %d events (%d more were repeats), %d items and %d users\n", total.Accepted, total.Duplicates, items, users)
 	if total.TooOld > 0 {
 		fmt.Fprintf(out, "%d events are too old for any window, and count only toward all-time counters and similar items\n", total.TooOld)
-		if shift == 0 {
+		if !shifted {
 			fmt.Fprintln(out, "to treat old data as recent, import it into a new folder with --shift-to-now")
 		}
 	}
-	return nil
-}
-
-// inEventBatches passes events to write in batches as long as a writer takes, and of at
-// most batchItems items.
-func inEventBatches(events iter.Seq2[ingest.Event, error], write func([]ingest.Event) error) error {
-	var batch []ingest.Event
-	items := map[string]bool{}
-	for e, err := range events {
-		if err != nil {
-			return err
-		}
-		batch, items[e.Item] = append(batch, e), true
-		if len(batch) == ingest.MaxBatch || len(items) == batchItems {
-			if err := write(batch); err != nil {
-				return err
-			}
-			batch = batch[:0]
-			clear(items)
-		}
-	}
-	return write(batch)
-}
-
-// writeOrSplit writes batch, and adds the result to total. What is refused is tried again
-// in halves, since it may only have been too much for one commit.
-func writeOrSplit(ctx context.Context, write func(context.Context, []ingest.Event) (ingest.Result, error), batch []ingest.Event, total *ingest.Result) error {
-	result, err := write(ctx, batch)
-	if half := len(batch) / 2; half > 0 && errors.Is(err, pipeline.ErrInvalid) {
-		if err := writeOrSplit(ctx, write, batch[:half], total); err != nil {
-			return err
-		}
-		return writeOrSplit(ctx, write, batch[half:], total)
-	}
-	total.Accepted += result.Accepted
-	total.Duplicates += result.Duplicates
-	total.TooOld += result.TooOld
-	return err
 }

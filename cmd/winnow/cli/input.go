@@ -1,11 +1,12 @@
 package cli
 
 import (
-	"cmp"
-	"context"
+	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"os"
+	"strings"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
@@ -13,168 +14,153 @@ import (
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/ingest/files"
-	"github.com/winnowfeed/winnow/pipeline"
 )
 
 // inputFlags name the files that a command reads, and say how.
 type inputFlags struct {
-	events, items, users string
-	columns, action      string
+	events, items, users                   string
+	eventsHeader, itemsHeader, usersHeader string
+	columns, action, separator             string
 }
 
 func (f *inputFlags) addTo(cmd *cobra.Command) {
 	f.addEventsTo(cmd)
 	cmd.Flags().StringVar(&f.items, "items", "", "file of items and their attributes")
 	cmd.Flags().StringVar(&f.users, "users", "", "file of users and their attributes")
+	cmd.Flags().StringVar(&f.itemsHeader, "items-header", "", "the names of its columns, in order, if the file of items has no header")
+	cmd.Flags().StringVar(&f.usersHeader, "users-header", "", "the names of its columns, in order, if the file of users has no header")
 }
 
 func (f *inputFlags) addEventsTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.events, "events", "", "file of events: CSV, TSV or JSON Lines; - is standard input")
-	cmd.Flags().StringVar(&f.columns, "columns", "", "the column of each field, as in user=userId,item=movieId,time=timestamp,value=rating")
+	cmd.Flags().StringVar(&f.events, "events", "", "file of events: CSV, JSON Lines or Parquet, perhaps under gzip or zstd; - is standard input")
+	cmd.Flags().StringVar(&f.eventsHeader, "events-header", "", "the names of its columns, in order, if the file of events has no header")
+	cmd.Flags().StringVar(&f.columns, "columns", "", "the column of each field, as in user=userId,item=movieId,time=timestamp; for events with no header, user=1,item=2,time=4")
 	cmd.Flags().StringVar(&f.action, "action", "", "action of the events that have none")
+	addSeparatorFlag(cmd, &f.separator)
+}
+
+func addSeparatorFlag(cmd *cobra.Command, into *string) {
+	cmd.Flags().StringVar(into, "separator", "", `what stands between cells, such as :: or \t; without it, it is found`)
+}
+
+// parseSeparator reads \t as a tab, which is hard to type in a shell.
+func parseSeparator(flag string) string { return strings.ReplaceAll(flag, `\t`, "\t") }
+
+func splitHeader(flag string) []string {
+	if flag == "" {
+		return nil
+	}
+	return strings.Split(flag, ",")
+}
+
+// open opens one of the files under a progress bar. An empty path has no rows.
+func (f *inputFlags) open(cmd *cobra.Command, path, header string) (file files.File, done func(), err error) {
+	columns, err := files.ParseColumns(f.columns)
+	if err != nil || path == "" {
+		return file, func() {}, err
+	}
+	in, err := openInput(cmd, path)
+	if err != nil {
+		return file, nil, err
+	}
+	reader, bar := in.withProgress(cmd.ErrOrStderr())
+	config := files.Config{Name: in.name, Columns: columns, Action: f.action, Header: splitHeader(header), Separator: parseSeparator(f.separator)}
+	return files.File{Reader: reader, Config: config}, func() { _, _ = bar.Close(), in.Close() }, nil
 }
 
 // streamEvents reads the events as they are needed, in the order of the file.
 func (f *inputFlags) streamEvents(cmd *cobra.Command) (iter.Seq2[ingest.Event, error], error) {
-	columns, err := files.ParseColumns(f.columns)
-	if err != nil {
+	if _, err := files.ParseColumns(f.columns); err != nil {
 		return nil, err
 	}
-	return rowsOf(cmd, f.events, nil, files.Config{Columns: columns, Action: f.action}, files.Events), nil
-}
-
-// An input is files that have been read to the end and found good, so that a bad
-// row stops a command before it has stored anything.
-type input struct {
-	events *files.Sorted
-	items  iter.Seq2[ingest.Item, error]
-	users  iter.Seq2[ingest.User, error]
-	copies []*os.File
-}
-
-func (f *inputFlags) read(cmd *cobra.Command, schema featureclient.Schema) (_ *input, err error) {
-	columns, err := files.ParseColumns(f.columns)
-	if err != nil {
-		return nil, err
-	}
-	c := files.Config{Columns: columns, Action: f.action}
-	in := &input{}
-	defer func() {
+	return func(yield func(ingest.Event, error) bool) {
+		file, done, err := f.open(cmd, f.events, f.eventsHeader)
 		if err != nil {
-			in.close()
+			yield(ingest.Event{}, err)
+			return
 		}
-	}()
-	if in.items, err = checked(cmd, in, f.items, withAttributes(c, schema, featureclient.Item), files.Items); err != nil {
+		defer done()
+		files.Events(file.Reader, file.Config)(yield)
+	}, nil
+}
+
+// read reads all the files to their ends.
+func (f *inputFlags) read(cmd *cobra.Command, schema featureclient.Schema) (*files.Dataset, error) {
+	if f.events == "-" && (f.items == "-" || f.users == "-") || f.items == "-" && f.users == "-" {
+		return nil, errors.New("only one file can be read from standard input")
+	}
+	in := files.Inputs{Schema: schema}
+	for _, flag := range []struct {
+		path, header string
+		into         *files.File
+	}{{f.events, f.eventsHeader, &in.Events}, {f.items, f.itemsHeader, &in.Items}, {f.users, f.usersHeader, &in.Users}} {
+		file, done, err := f.open(cmd, flag.path, flag.header)
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+		*flag.into = file
+	}
+	return files.Load(cmd.Context(), in)
+}
+
+// An input is an open file, or standard input.
+type input struct {
+	io.Reader
+	name string
+	file *os.File // nil for standard input
+	size int64    // -1 for a stream
+}
+
+func openInput(cmd *cobra.Command, path string) (*input, error) {
+	if path == "-" {
+		return &input{Reader: cmd.InOrStdin(), name: "standard input", size: -1}, nil
+	}
+	info, err := os.Stat(path)
+	if err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a folder; name one file", path)
+	}
+	f, err := os.Open(path)
+	if err != nil {
 		return nil, err
 	}
-	if in.users, err = checked(cmd, in, f.users, withAttributes(c, schema, featureclient.User), files.Users); err != nil {
-		return nil, err
-	}
-	if in.events, err = files.Sort(cmd.Context(), rowsOf(cmd, f.events, nil, c, files.Events), ""); err != nil {
-		return nil, err
+	in := &input{Reader: f, name: path, file: f, size: -1}
+	if info != nil && info.Mode().IsRegular() {
+		in.size = info.Size()
 	}
 	return in, nil
 }
 
-func (in *input) close() {
-	if in.events != nil {
-		_ = in.events.Close() // only a temporary file is at stake
+func (in *input) Close() error {
+	if in.file == nil {
+		return nil
 	}
-	for _, f := range in.copies {
-		_, _ = f.Close(), os.Remove(f.Name())
-	}
+	return in.file.Close()
 }
 
-func withAttributes(c files.Config, schema featureclient.Schema, entity string) files.Config {
-	for _, a := range schema.Attributes {
-		switch {
-		case cmp.Or(a.Entity, featureclient.Item) != entity:
-		case a.Type == pipeline.TypeFloat:
-			c.Numbers = append(c.Numbers, a.Name)
-		case a.Type == pipeline.TypeInt:
-			c.Integers = append(c.Integers, a.Name)
-		default:
-			c.Labels = append(c.Labels, a.Name)
-		}
+// withProgress returns a reader of the input that moves a bar. A regular file can
+// still be read in any order, which spares Parquet a copy.
+func (in *input) withProgress(w io.Writer) (io.Reader, *progressbar.ProgressBar) {
+	bar := newProgress(w, "reading "+in.name, in.size, progressbar.OptionShowBytes(true))
+	if in.size >= 0 {
+		return io.NewSectionReader(progressAt{in.file, bar}, 0, in.size), bar
 	}
-	return c
+	return new(progressbar.NewReader(in.Reader, bar)), bar
 }
 
-type parser[T any] func(io.Reader, files.Config) iter.Seq2[T, error]
-
-// rowsOf reads the file at path under a progress bar, copying its bytes to keep
-// if that is not nil. An empty path has no rows.
-func rowsOf[T any](cmd *cobra.Command, path string, keep io.Writer, c files.Config, parse parser[T]) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		if path == "" {
-			return
-		}
-		r, size := cmd.InOrStdin(), int64(-1)
-		if c.Name = "standard input"; path != "-" {
-			f, err := os.Open(path)
-			if err != nil {
-				yield(*new(T), err)
-				return
-			}
-			defer f.Close()
-			if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
-				size = info.Size()
-			}
-			r, c.Name = f, path
-		}
-		bar := newProgress(cmd.ErrOrStderr(), "reading "+c.Name, size, progressbar.OptionShowBytes(true))
-		defer bar.Close()
-		counted := progressbar.NewReader(r, bar)
-		if r = &counted; keep != nil {
-			r = io.TeeReader(r, keep)
-		}
-		parse(r, c)(yield)
-	}
+type progressAt struct {
+	file io.ReaderAt
+	bar  *progressbar.ProgressBar
 }
 
-// checked reads a file through, and returns its rows from a temporary copy: the
-// file may be a pipe, or change meanwhile.
-func checked[T any](cmd *cobra.Command, in *input, path string, c files.Config, parse parser[T]) (iter.Seq2[T, error], error) {
-	if path == "" {
-		return func(func(T, error) bool) {}, nil
-	}
-	kept, err := os.CreateTemp("", "winnow-")
-	if err != nil {
-		return nil, err
-	}
-	in.copies = append(in.copies, kept)
-	for _, err := range rowsOf(cmd, path, kept, c, parse) {
-		if err = cmp.Or(err, cmd.Context().Err()); err != nil {
-			return nil, err
-		}
-	}
-	return func(yield func(T, error) bool) {
-		parse(io.NewSectionReader(kept, 0, 1<<62), c)(yield)
-	}, nil
+func (p progressAt) ReadAt(b []byte, offset int64) (int, error) {
+	n, err := p.file.ReadAt(b, offset)
+	_ = p.bar.Add(n) // a terminal that has gone must not stop the read
+	return n, err
 }
 
 func overwrites(output, input string) bool {
 	out, errOut := os.Stat(output)
 	in, errIn := os.Stat(input)
 	return errOut == nil && errIn == nil && os.SameFile(out, in)
-}
-
-// inBatches passes rows to write, size at a time, and returns how many there were.
-func inBatches[T any](ctx context.Context, rows iter.Seq2[T, error], size int, write func(context.Context, []T) error) (n int, err error) {
-	batch := make([]T, 0, size)
-	for row, err := range rows {
-		if err != nil {
-			return n, err
-		}
-		if n, batch = n+1, append(batch, row); len(batch) == size {
-			if err := write(ctx, batch); err != nil {
-				return n, err
-			}
-			batch = batch[:0]
-		}
-	}
-	if len(batch) > 0 {
-		err = write(ctx, batch)
-	}
-	return n, err
 }

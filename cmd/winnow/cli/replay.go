@@ -98,13 +98,13 @@ func (a *app) replay(cmd *cobra.Command, f *replayFlags) (*replay.Result, error)
 	if err != nil {
 		return nil, err
 	}
-	defer in.close()
+	defer in.Close()
 	w, err := a.openWorld(cmd.Context(), cfg, in, logger(cmd))
 	if err != nil {
 		return nil, err
 	}
 	defer w.close()
-	r.Events, r.Items, r.World, r.Feed, r.Baseline = in.events, in.items, w, w.runner(w.feed), w.runner(w.baseline)
+	r.Events, r.Items, r.World, r.Feed, r.Baseline = in.Events, in.AllItems(), w, w.runner(w.feed), w.runner(w.baseline)
 	if f.experiments != "" {
 		set, err := experiment.Load(f.experiments, w.feed)
 		if err != nil {
@@ -113,7 +113,7 @@ func (a *app) replay(cmd *cobra.Command, f *replayFlags) (*replay.Result, error)
 		r.Arms = set.Variants()
 	}
 
-	bar := newProgress(cmd.ErrOrStderr(), "replaying events", int64(in.events.Len()))
+	bar := newProgress(cmd.ErrOrStderr(), "replaying events", int64(in.Events.Len()))
 	r.Progress = func(done, total int) {
 		if bar.GetMax() != total {
 			bar.ChangeMax(total)

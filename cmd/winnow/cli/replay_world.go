@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
+	"github.com/winnowfeed/winnow/ingest/files"
 	"github.com/winnowfeed/winnow/internal/config"
 	"github.com/winnowfeed/winnow/internal/replay"
 	"github.com/winnowfeed/winnow/pipeline"
@@ -39,16 +39,20 @@ type scheduled struct {
 	due time.Time
 }
 
-func (a *app) openWorld(ctx context.Context, cfg *config.Config, in *input, log *slog.Logger) (*world, error) {
+func (a *app) openWorld(ctx context.Context, cfg *config.Config, in *files.Dataset, log *slog.Logger) (*world, error) {
 	cfg.Timeout = max(cfg.Timeout, replayTimeout)
 	cfg.Schema.Counters = append(slices.Clip(cfg.Schema.Counters), featureclient.Counter{Name: popularCounter, Ranked: true})
+	cfg.Schema.Families = slices.Clone(cfg.Schema.Families)
+	for i := range cfg.Schema.Families {
+		cfg.Schema.Families[i].TTL = 0 // the files give each value once, for the whole replay
+	}
 	b, err := openOffline(cfg, "", log)
 	if err != nil {
 		return nil, err
 	}
 	ctx, end := context.WithCancel(ctx)
 	b.closers = append(b.closers, end)
-	w := &world{backend: b, Namer: b.Features, now: in.events.Earliest()}
+	w := &world{backend: b, Namer: b.Features, now: in.Events.Earliest()}
 	if err := a.populate(ctx, w, in); err != nil {
 		b.close()
 		return nil, err
@@ -56,15 +60,19 @@ func (a *app) openWorld(ctx context.Context, cfg *config.Config, in *input, log 
 	return w, nil
 }
 
-func (a *app) populate(ctx context.Context, w *world, in *input) (err error) {
+func (a *app) populate(ctx context.Context, w *world, in *files.Dataset) (err error) {
 	opts := append(w.cfg.WriterOptions(), ingest.WithClock(func() time.Time { return w.now }))
 	if w.Writer, err = ingest.NewWriter(ctx, w.local, w.Features, opts...); err != nil {
 		return err
 	}
-	if _, err := inBatches(ctx, in.users, catalogueBatch, w.PutUsers); err != nil {
-		return fmt.Errorf("store users: %w", err)
+	if err := in.StoreUsers(ctx, w.Writer); err != nil {
+		return err
 	}
-	if _, err := inBatches(ctx, in.items, catalogueBatch, w.AnnounceItems); err != nil {
+	if err := in.AnnounceItems(ctx, w.Writer); err != nil {
+		return err
+	}
+	// No event is as early as this, so every request finds the values.
+	if err := in.StoreFamilies(ctx, w.Features, time.Unix(0, 0)); err != nil {
 		return err
 	}
 	w.repeat = func(run job) { w.jobs = append(w.jobs, &scheduled{run: run}) }

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/winnowfeed/winnow/internal/table"
 	"github.com/winnowfeed/winnow/stages/trees"
 )
 
@@ -20,7 +20,7 @@ import (
 const scoreBatchCells = 1 << 18
 
 func scoreCommand() *cobra.Command {
-	var modelPath, rowsPath string
+	var modelPath, rowsPath, header, separator string
 	var repeat int
 	cmd := &cobra.Command{
 		Use:   "score --model FILE --rows FILE.csv",
@@ -37,24 +37,24 @@ func scoreCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			in, name := cmd.InOrStdin(), "standard input"
-			if rowsPath != "-" {
-				f, err := os.Open(rowsPath)
-				if err != nil {
-					return err
-				}
-				defer f.Close()
-				in, name = f, rowsPath
-			}
-			rows, err := newFeatureRows(in, name, model.Features())
+			in, err := openInput(cmd, rowsPath)
 			if err != nil {
 				return err
 			}
+			defer in.Close()
+			opts := table.Options{Name: in.name, Header: splitHeader(header), Separator: parseSeparator(separator)}
+			rows, err := newFeatureRows(in.Reader, opts, model.Features())
+			if err != nil {
+				return err
+			}
+			defer rows.table.Close()
 			return score(cmd, model, rows, repeat)
 		},
 	}
 	cmd.Flags().StringVar(&modelPath, "model", "", "LightGBM text or XGBoost JSON model")
-	cmd.Flags().StringVar(&rowsPath, "rows", "", "CSV, TSV or JSON Lines with a column for each feature; - is standard input")
+	cmd.Flags().StringVar(&rowsPath, "rows", "", "CSV, JSON Lines or Parquet with a column for each feature; - is standard input")
+	cmd.Flags().StringVar(&header, "header", "", "the names of the columns, in order, if the file has no header")
+	addSeparatorFlag(cmd, &separator)
 	cmd.Flags().IntVar(&repeat, "repeat", 0, "evaluate this many times on one thread, and print median_ms to standard error")
 	return cmd
 }
@@ -80,7 +80,7 @@ func score(cmd *cobra.Command, model *trees.Model, rows *featureRows, repeat int
 		more = n == size
 	}
 	if rows.empty > 0 {
-		cmd.PrintErrf("%d empty rows, the first on line %d, were scored with every feature missing\n", rows.empty, rows.firstEmpty)
+		cmd.PrintErrf("%d empty rows, the first on %s, were scored with every feature missing\n", rows.empty, rows.firstEmpty)
 	}
 	if repeat > 0 {
 		cmd.PrintErrf("median_ms=%.6f\n", took.Seconds()*1000)

@@ -1,0 +1,169 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"iter"
+	"time"
+
+	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/ingest"
+	"github.com/winnowfeed/winnow/internal/table"
+	"github.com/winnowfeed/winnow/pipeline"
+)
+
+// A File is one input of [Load], and how to read it. One with no Reader has no rows.
+type File struct {
+	Reader io.Reader
+	Config
+}
+
+// Inputs are the files of a [Dataset].
+type Inputs struct {
+	Events, Items, Users File
+	// Schema declares the types of attributes, and the columns that belong to families.
+	Schema featureclient.Schema
+}
+
+// Rows counts some of the rows of a file, and says where the first of them is.
+type Rows struct {
+	Count int
+	// File is the file's name, and First a place in it such as "line 7".
+	File, First string
+}
+
+func (r *Rows) add(file string, t *table.Reader) {
+	if r.Count++; r.Count == 1 {
+		r.File, r.First = file, t.Place()
+	}
+}
+
+// A Dataset is files that have been read to the end and found good, so that a bad
+// row stops an import before it has stored anything.
+type Dataset struct {
+	Events *Sorted
+	// Future is the events that were dated after the time of reading.
+	Future Rows
+	// Items and Users say what their files held.
+	Items, Users Catalogue
+
+	latestPast time.Time // of the events that are not in the future
+}
+
+// A Catalogue is a file of items or of users.
+type Catalogue struct {
+	// IDs is how many different ids it has.
+	IDs int
+	// Repeats is the rows whose id is also on an earlier row.
+	Repeats Rows
+
+	entity string
+	config Config
+	schema featureclient.Schema
+	// copied holds the file's bytes, since the file may be a pipe, or change meanwhile.
+	copied      *table.TempFile
+	size        int64
+	hasFeatures bool // some row has a value for a family
+}
+
+// Load reads and checks all of in. The caller must close the result.
+func Load(ctx context.Context, in Inputs) (*Dataset, error) {
+	d := &Dataset{
+		Items: Catalogue{entity: featureclient.Item, config: in.Items.Config, schema: in.Schema},
+		Users: Catalogue{entity: featureclient.User, config: in.Users.Config, schema: in.Schema},
+	}
+	err := d.Items.load(ctx, in.Items.Reader)
+	if err == nil {
+		err = d.Users.load(ctx, in.Users.Reader)
+	}
+	if err == nil {
+		err = d.loadEvents(ctx, in.Events)
+	}
+	if err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Dataset) loadEvents(ctx context.Context, file File) (err error) {
+	all := func(func(ingest.Event, error) bool) {}
+	if now := time.Now(); file.Reader != nil {
+		all = events(file.Reader, file.Config, func(t *table.Reader, at time.Time) {
+			if at.After(now) {
+				d.Future.add(file.Name, t)
+			} else if at.After(d.latestPast) {
+				d.latestPast = at
+			}
+		})
+	}
+	d.Events, err = Sort(ctx, all, "")
+	return err
+}
+
+func (c *Catalogue) load(ctx context.Context, r io.Reader) (err error) {
+	if r == nil {
+		return nil
+	}
+	if c.copied, err = table.NewTempFile(""); err != nil {
+		return err
+	}
+	seen := map[pipeline.ID]struct{}{}
+	count := func(t *table.Reader, id string) {
+		if seen[pipeline.IDOf(id)] = struct{}{}; len(seen) == c.IDs {
+			c.Repeats.add(c.config.Name, t)
+		}
+		c.IDs = len(seen)
+	}
+	for e, err := range entries(io.TeeReader(r, c.copied), c.entity, c.config, c.schema, count) {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		c.hasFeatures = c.hasFeatures || e.families != nil
+	}
+	c.size, err = c.copied.Seek(0, io.SeekCurrent)
+	return err
+}
+
+// entries reads the file again, from its copy.
+func (c *Catalogue) entries() iter.Seq2[entry, error] {
+	return func(yield func(entry, error) bool) {
+		if c.copied != nil {
+			entries(io.NewSectionReader(c.copied, 0, c.size), c.entity, c.config, c.schema, nil)(yield)
+		}
+	}
+}
+
+// AllItems yields the rows of the items file, less the columns of families. It
+// may be ranged over any number of times.
+func (d *Dataset) AllItems() iter.Seq2[ingest.Item, error] {
+	return convert(d.Items.entries(), entry.item)
+}
+
+// AllUsers is [Dataset.AllItems] for the users file.
+func (d *Dataset) AllUsers() iter.Seq2[ingest.User, error] {
+	return convert(d.Users.entries(), entry.user)
+}
+
+// ShiftTo returns how far times must move for the last event to happen at now. It
+// is never negative, and [Dataset.Future] events play no part in it.
+func (d *Dataset) ShiftTo(now time.Time) time.Duration {
+	if d.latestPast.IsZero() {
+		return 0
+	}
+	return max(0, now.Sub(d.latestPast).Truncate(time.Millisecond))
+}
+
+// Close removes the temporary files.
+func (d *Dataset) Close() {
+	// Nothing but those files is at stake, so a failure has no one to tell.
+	if d.Events != nil {
+		_ = d.Events.Close()
+	}
+	for _, c := range []*Catalogue{&d.Items, &d.Users} {
+		if c.copied != nil {
+			_ = c.copied.Close()
+		}
+	}
+}
