@@ -32,3 +32,19 @@ func (w *Writer) Erase(ctx context.Context, user string) error {
 	}
 	return nil
 }
+
+// Erase is [Writer.Erase] for a store that no writer has open. It needs no schema, and
+// so leaves the store's own as it is, where [NewWriter] would rebuild to match another.
+func Erase(ctx context.Context, store Store, user string) error {
+	if err := pipeline.CheckID(user); err != nil {
+		return fmt.Errorf("%w: user %w", pipeline.ErrInvalid, err)
+	}
+	if err := store.EraseHistory(ctx, user); err != nil {
+		return fmt.Errorf("erase user: %w", err)
+	}
+	emptied := map[string][]byte{featureclient.RecentList(user): ranking.List{}.Encode()}
+	if err := store.WriteFeatures(ctx, featureclient.Update{Lists: emptied}); err != nil {
+		return fmt.Errorf("erase user: %w", err)
+	}
+	return nil
+}

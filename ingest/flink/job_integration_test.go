@@ -238,7 +238,12 @@ func emptyKeyspace(s *site, flink *cluster) {
 	must(0, s.publisher.Erase(ctx, "cy")) // with the view, in one checkpoint
 	j := must(flink.submit(s.plan, 1, ""))
 	j.await("a viewed row", func() bool { return len(s.rows("bob", dedupclient.Viewed)) > 0 })
-	must(0, s.publisher.Erase(ctx, "bob"))
+	erasedAt := time.Now()
+	eraseBob := func() {
+		erasure := &kgo.Record{Value: []byte("\x0a\x03bob"), Timestamp: erasedAt, Headers: []kgo.RecordHeader{{Key: "winnow-type", Value: []byte("erase")}}}
+		must(0, s.client.ProduceSync(ctx, erasure).FirstErr())
+	}
+	eraseBob()
 	must(0, s.publisher.PutItems(ctx, []ingest.Item{{ID: "1", Attributes: map[string]string{"title": "", "length": "81"}}}))
 	must(s.publisher.Write(ctx, []ingest.Event{event("bob", "2", "view", 0)}))
 	// Events with neither id nor time are known by their offsets.
@@ -251,6 +256,8 @@ func emptyKeyspace(s *site, flink *cluster) {
 			s.Errorf("%s took %v records for 20,000 events of a hot item", operator, n)
 		}
 	}
+	eraseBob() // as if it were read again, which must spare the view that followed it
+	s.settle(j)
 	j.stop()
 
 	for user, want := range map[string]string{"ann": "[[4]] [[3] [1 2]] [[1 2 3 4]]", "bob": "[] [] [[2]]", "cy": "[] [] []"} {

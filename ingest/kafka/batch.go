@@ -86,11 +86,22 @@ type sourced[T any] struct {
 // store moves the bookmark last, so a crash can only repeat the steps before. Each
 // is tried again by itself, or an outage would fill the dead-letter topic with copies.
 func (c *Consumer) store(ctx context.Context, records []*kgo.Record) error {
+	var (
+		repeats map[*kgo.Record]bool
+		fresh   []string
+	)
+	err := c.persist(ctx, "records", func() (err error) {
+		repeats, fresh, err = c.findRepeats(ctx, records)
+		return err
+	})
+	if err != nil {
+		return err
+	}
 	b := batch{dead: map[*kgo.Record]error{}}
 	next := c.place()
 	next.Next = maps.Clone(next.Next)
 	for _, r := range records {
-		if next.Next[r.Partition] = r.Offset + 1; r.Attrs.IsControl() {
+		if next.Next[r.Partition] = r.Offset + 1; r.Attrs.IsControl() || repeats[r] {
 			continue
 		}
 		if err := b.add(c.decoder, r); err != nil {
@@ -107,6 +118,12 @@ func (c *Consumer) store(ctx context.Context, records []*kgo.Record) error {
 		{"users", func() error { return put(ctx, b.users, c.writer.PutUsers, b.dead) }},
 		{"an erasure", func() error { return put(ctx, b.erasing, erase, b.dead) }},
 		{"dead letters", func() error { return c.bury(ctx, records, b.dead) }},
+		{"what was applied", func() error {
+			if len(fresh) == 0 {
+				return nil
+			}
+			return c.writer.MarkApplied(ctx, fresh)
+		}},
 		{"events", func() (err error) {
 			result, err = c.writer.Advance(ctx, b.events, next.encode())
 			if errors.Is(err, pipeline.ErrInvalid) && len(b.events) > 1 {

@@ -34,6 +34,8 @@ type Writer interface {
 	PutItems(ctx context.Context, items []ingest.Item) error
 	PutUsers(ctx context.Context, users []ingest.User) error
 	Erase(ctx context.Context, user string) error
+	Applied(ctx context.Context, keys []string) ([]bool, error)
+	MarkApplied(ctx context.Context, keys []string) error
 }
 
 // A Consumer reads every partition of a topic into a writer. It joins no group: one
@@ -77,9 +79,7 @@ func NewConsumer(ctx context.Context, config Config, writer Writer) (_ *Consumer
 	if c.stored, err = readBookmark(ctx, writer); err != nil {
 		return nil, err
 	}
-	if id := topics[conn.Topic].ID.String(); c.stored.Topic != conn.Topic || c.stored.TopicID != id {
-		c.stored = bookmark{conn.Topic, id, map[int32]int64{}}
-	}
+	c.stored = c.stored.in(conn.Topic, topics[conn.Topic].ID)
 	if c.metrics, err = newMetrics(conn.Meters, c); err != nil {
 		return nil, err
 	}
@@ -150,7 +150,7 @@ func (c *Consumer) poll(ctx context.Context) []*kgo.Record {
 	return records
 }
 
-var errReplaced = errors.New("was deleted and made again; start again to read the new one from its beginning")
+var errReplaced = errors.New("has a new id, as when it is deleted and made again; start again to read it from its beginning")
 
 // survey measures the lag, and starts on any partition that is not being read.
 func (c *Consumer) survey(ctx context.Context) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/winnowfeed/winnow/dedupclient"
+	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/internal/config"
 	"github.com/winnowfeed/winnow/pipeline"
 )
@@ -62,7 +63,7 @@ func historyCommand() *cobra.Command {
 			}
 			var writer eraser
 			if dir != "" {
-				writer, err = b.newWriter(ctx, "history")
+				writer, err = b.newStoreEraser(ctx)
 			} else if cfg.Kafka != nil {
 				writer, err = b.newPublisher(ctx)
 			}
@@ -86,6 +87,32 @@ func historyCommand() *cobra.Command {
 	cmd.Flags().StringVar(&files.KeyFile, "key-file", "", "key of the client certificate")
 	cmd.Flags().BoolVar(&erase, "erase", false, "erase the history, for good")
 	return cmd
+}
+
+// A storeEraser erases users from a store without opening a writer, which would
+// rebuild the store to match the config in hand.
+type storeEraser struct{ store ingest.Store }
+
+func (e storeEraser) Erase(ctx context.Context, user string) error {
+	return ingest.Erase(ctx, e.store, user)
+}
+
+func (b *backend) newStoreEraser(ctx context.Context) (eraser, error) {
+	if err := b.whyReadOnly(); err != nil {
+		return nil, err
+	}
+	if b.cfg.FeatureStore.OnScylla() {
+		mirrored, err := b.mirror(ctx, "history")
+		return storeEraser{mirrored}, err
+	}
+	link, err := b.local.ReadLink(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if link.Ledger != "" && b.cfg.BuiltIn() {
+		return nil, fmt.Errorf("the store in %s is copied to ScyllaDB, where the user must be erased too: give its --config", b.dir)
+	}
+	return storeEraser{b.local}, nil
 }
 
 // printHistory prints all that is stored, a row a line, newest first.

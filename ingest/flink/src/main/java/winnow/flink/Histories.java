@@ -20,11 +20,15 @@ import org.apache.flink.api.common.typeinfo.Types;
 final class Histories extends Committer<Histories.Past, Histories.Past, Void> {
   private static final long serialVersionUID = 1;
   private static final long NEVER = Long.MIN_VALUE;
+  /** In effect for ever. It is still a TTL, because savepoints hold the state of erasures in the form that has one. */
+  private static final Duration REMEMBER_ERASURES = Duration.ofDays(100 * 365);
 
   private final Plan plan;
-  private final Duration horizon;
   private transient Map<String, Integer> ttls;
-  /** When the user's last erasure was received. Events take a longer way here, and may come after it. */
+  /**
+   * When the user's last erasure was received. Earlier events take a longer way here, and may come after it. The
+   * erasure itself comes again if the topic is read again.
+   */
   private transient ValueState<Long> erasure;
 
   /** An item that belongs in a table. */
@@ -47,17 +51,16 @@ final class Histories extends Committer<Histories.Past, Histories.Past, Void> {
   /** A row, which bears the time of its latest view. */
   record Batch(long time, byte[] items) {}
 
-  Histories(Plan plan, Store.Address address, Duration horizon) {
+  Histories(Plan plan, Store.Address address) {
     super(address, Past.class);
     this.plan = plan;
-    this.horizon = horizon;
   }
 
   @Override
   public void open() throws Exception {
     super.open();
     ValueStateDescriptor<Long> descriptor = new ValueStateDescriptor<>("erasure", Types.LONG);
-    descriptor.enableTimeToLive(StateTtlConfig.newBuilder(horizon).build());
+    descriptor.enableTimeToLive(StateTtlConfig.newBuilder(REMEMBER_ERASURES).build());
     erasure = getRuntimeContext().getState(descriptor);
     ttls = new HashMap<>();
     for (Plan.Table table : plan.histories()) {
@@ -68,8 +71,10 @@ final class Histories extends Committer<Histories.Past, Histories.Past, Void> {
   @Override
   Callable<Past> settle(List<Past> changes, Past unwritten) {
     return () -> {
-      long erased = changes.stream().mapToLong(Past::erased).max().orElseThrow();
-      long since = Math.max(erased, Objects.requireNonNullElse(erasure.value(), NEVER));
+      long done = Objects.requireNonNullElse(erasure.value(), NEVER);
+      // Repeating an erasure would delete the later views, which are dropped as repeats and so never written again.
+      long erased = changes.stream().mapToLong(Past::erased).filter(time -> time > done).max().orElse(NEVER);
+      long since = Math.max(erased, done);
       if (erased != NEVER) {
         erasure.update(since);
       }

@@ -110,7 +110,7 @@ public final class Job {
         .filter(past -> !past.views().isEmpty())
         .union(named("erasures", read.getSideOutput(Sorter.ERASURES).map(erasure -> Histories.Past.of(erasure))));
     pasts.keyBy(Histories.Past::user).connect(permits)
-        .transform("histories", Types.VOID, new Histories(plan, address, horizon)).uid("histories");
+        .transform("histories", Types.VOID, new Histories(plan, address)).uid("histories");
 
     DataStream<Catalogue.Note> notes = named("edits", edits.map(Catalogue.Note::of));
     if (plan.entities().stream().anyMatch(Plan.Entity::byAttribute)) {

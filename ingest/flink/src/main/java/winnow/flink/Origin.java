@@ -29,6 +29,8 @@ import org.slf4j.LoggerFactory;
  */
 record Origin(Lineage.Span vacancy, Map<TopicPartition, Long> offsets, Map<Integer, Long> bookmark, long depth) {
   private static final Logger LOG = LoggerFactory.getLogger(Origin.class);
+  /** What a broker from before topic ids reports. */
+  private static final String NO_ID = Base64.getEncoder().encodeToString(new byte[16]);
 
   static Origin find(Plan plan, Store.Address address, Topic topic, Duration horizon) throws Exception {
     Claim claim;
@@ -70,8 +72,11 @@ record Origin(Lineage.Span vacancy, Map<TopicPartition, Long> offsets, Map<Integ
     }
   }
 
-  /** Returns no offsets if the bookmark is of another topic, or of an earlier one with this name. */
-  private static Map<Integer, Long> bookmark(byte[] stored, TopicDescription topic) throws IOException {
+  /**
+   * Returns no offsets if the bookmark is of another topic, or of an earlier one with this name. A topic that has only
+   * gained an id, as when its brokers are upgraded, is the same topic: reading it again would count its events twice.
+   */
+  static Map<Integer, Long> bookmark(byte[] stored, TopicDescription topic) throws IOException {
     Map<Integer, Long> next = new HashMap<>();
     if (stored != null) {
       JsonNode json = new ObjectMapper().readTree(new Wire.Reader(stored).rest());
@@ -79,7 +84,9 @@ record Origin(Lineage.Span vacancy, Map<TopicPartition, Long> offsets, Map<Integ
           .putLong(topic.topicId().getMostSignificantBits())
           .putLong(topic.topicId().getLeastSignificantBits())
           .array());
-      if (json.path("topic").asText().equals(topic.name()) && json.path("topic_id").asText().equals(id)) {
+      String storedId = json.path("topic_id").asText();
+      boolean sameId = storedId.equals(id) || storedId.equals(NO_ID) || id.equals(NO_ID);
+      if (json.path("topic").asText().equals(topic.name()) && sameId) {
         json.path("next").properties().forEach(p -> next.put(Integer.valueOf(p.getKey()), p.getValue().asLong()));
       }
     }

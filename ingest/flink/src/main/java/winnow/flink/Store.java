@@ -31,10 +31,12 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionStage;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.apache.kafka.common.utils.Utils;
 import org.slf4j.Logger;
@@ -65,8 +67,17 @@ final class Store implements AutoCloseable {
   record TileWrite(long tile, byte[] row, int ttl) {}
 
   Store(Address address) {
+    this(connect(address), address.scylla().keyspace());
+  }
+
+  Store(CqlSession session, String keyspace) {
+    this.session = session;
+    this.keyspace = keyspace;
+  }
+
+  private static CqlSession connect(Address address) {
     Plan.Scylla scylla = address.scylla();
-    keyspace = scylla.keyspace();
+    String keyspace = scylla.keyspace();
     CqlSessionBuilder builder = CqlSession.builder()
         .withClassLoader(Store.class.getClassLoader())
         .withConfigLoader(settings(keyspace))
@@ -84,7 +95,7 @@ final class Store implements AutoCloseable {
     if (credentials.tls() != null) {
       builder.withSslEngineFactory(new ProgrammaticSslEngineFactory(credentials.sslContext(), null, true));
     }
-    session = builder.build();
+    return builder.build();
   }
 
   private static DriverConfigLoader settings(String keyspace) {
@@ -114,7 +125,7 @@ final class Store implements AutoCloseable {
     for (int i = 0; i < tiles.size(); i += MAX_IN) {
       List<Long> part = tiles.subList(i, Math.min(i + MAX_IN, tiles.size()));
       queries.add(run(bind("SELECT tile, value FROM tiles WHERE entity = ? AND id = ? AND tile IN ?", entity, id, part))
-          .thenAccept(result -> result.currentPage().forEach(row -> rows.put(row.getLong("tile"), value(row)))));
+          .thenAccept(found -> found.forEach(row -> rows.put(row.getLong("tile"), value(row)))));
     }
     return all(queries).thenApply(done -> rows);
   }
@@ -138,7 +149,7 @@ final class Store implements AutoCloseable {
   /** Yields null if there is no row. */
   CompletableFuture<byte[]> readAttributes(String entity, long id) throws InterruptedException {
     return run(bind("SELECT value FROM attributes WHERE entity = ? AND id = ?", entity, id))
-        .thenApply(result -> value(result.one()));
+        .thenApply(rows -> value(first(rows)));
   }
 
   CompletableFuture<?> writeAttributes(String entity, long id, byte[] row, long stamp) throws InterruptedException {
@@ -152,8 +163,8 @@ final class Store implements AutoCloseable {
 
   /** Reads a list that is stored in one piece, as all of the job's are. Yields null if there is none. */
   CompletableFuture<byte[]> readList(String name) throws InterruptedException {
-    return run(bind("SELECT value FROM lists WHERE name = ?", (Object) name.getBytes(UTF_8))).thenApply(result -> {
-      byte[] head = value(result.one());
+    return run(bind("SELECT value FROM lists WHERE name = ?", (Object) name.getBytes(UTF_8))).thenApply(rows -> {
+      byte[] head = value(first(rows));
       if (head == null) {
         return null;
       }
@@ -172,9 +183,9 @@ final class Store implements AutoCloseable {
 
   /** Returns the seconds for which a table keeps rows; 0 is for ever. */
   int ttl(String table) throws InterruptedException, ExecutionException {
-    Row row = run(bind(
+    Row row = first(run(bind(
         "SELECT default_time_to_live FROM system_schema.tables WHERE keyspace_name = ? AND table_name = ?",
-        keyspace, table)).get().one();
+        keyspace, table)).get());
     if (row == null) {
       throw new IllegalStateException("the keyspace " + keyspace + " has no table " + table + ": run winnow migrate");
     }
@@ -192,8 +203,8 @@ final class Store implements AutoCloseable {
   }
 
   Claim readOwner() throws InterruptedException, ExecutionException {
-    Row row = run(bind("SELECT name, ledger, run, position, stamp FROM owner WHERE scope = 'counters'")
-        .setConsistencyLevel(ConsistencyLevel.SERIAL)).get().one();
+    Row row = first(run(bind("SELECT name, ledger, run, position, stamp FROM owner WHERE scope = 'counters'")
+        .setConsistencyLevel(ConsistencyLevel.SERIAL)).get());
     return row == null
         ? Claim.NONE
         : new Claim(row.getString(0), row.getString(1), row.getString(2), row.getLong(3), row.getLong(4));
@@ -207,7 +218,7 @@ final class Store implements AutoCloseable {
         : bind("UPDATE owner SET name = ?, ledger = ?, run = ?, position = ?, stamp = ?"
             + " WHERE scope = 'counters' IF run = ? AND stamp <= ?",
             next.name(), next.ledger(), next.run(), next.position(), next.stamp(), old.run(), old.stamp());
-    return run(swap).get().wasApplied();
+    return first(run(swap).get()).getBoolean("[applied]");
   }
 
   static CompletableFuture<?> all(List<CompletableFuture<?>> queries) {
@@ -229,24 +240,40 @@ final class Store implements AutoCloseable {
         .bind(Stream.of(values).map(value -> value instanceof byte[] b ? ByteBuffer.wrap(b) : value).toArray());
   }
 
-  private CompletableFuture<AsyncResultSet> run(Statement<?> statement) throws InterruptedException {
+  /**
+   * Yields the rows of every page. The server may end a page wherever it likes, even before the first row, so no
+   * caller is given a single page.
+   */
+  private CompletableFuture<List<Row>> run(Statement<?> statement) throws InterruptedException {
     room.acquire();
-    CompletableFuture<AsyncResultSet> result = new CompletableFuture<>();
-    attempt(statement, result);
-    return result.whenComplete((rows, error) -> room.release());
+    return readPages(() -> session.executeAsync(statement), new ArrayList<>())
+        .whenComplete((rows, error) -> room.release());
   }
 
-  private void attempt(Statement<?> statement, CompletableFuture<AsyncResultSet> result) {
-    session.executeAsync(statement).whenComplete((rows, error) -> {
+  private CompletableFuture<List<Row>> readPages(Supplier<CompletionStage<AsyncResultSet>> fetch, List<Row> rows) {
+    CompletableFuture<AsyncResultSet> fetched = new CompletableFuture<>();
+    attempt(fetch, fetched);
+    return fetched.thenCompose(page -> {
+      page.currentPage().forEach(rows::add);
+      return page.hasMorePages() ? readPages(page::fetchNextPage, rows) : CompletableFuture.completedFuture(rows);
+    });
+  }
+
+  private void attempt(Supplier<CompletionStage<AsyncResultSet>> fetch, CompletableFuture<AsyncResultSet> result) {
+    fetch.get().whenComplete((page, error) -> {
       if (error == null) {
-        result.complete(rows);
+        result.complete(page);
       } else if (closed || error instanceof QueryValidationException || !(error instanceof DriverException)) {
         result.completeExceptionally(error);
       } else {
         LOG.warn("A query failed, and will be tried again: {}", error.toString());
-        CompletableFuture.delayedExecutor(1, TimeUnit.SECONDS).execute(() -> attempt(statement, result));
+        CompletableFuture.delayedExecutor(1, TimeUnit.SECONDS).execute(() -> attempt(fetch, result));
       }
     });
+  }
+
+  private static Row first(List<Row> rows) {
+    return rows.isEmpty() ? null : rows.get(0);
   }
 
   private static String quoted(String table) {
