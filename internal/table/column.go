@@ -123,11 +123,11 @@ func (c *Column) floatID(cell cell) (string, error) {
 	if cell.kind == float32Number {
 		exactBelow = 1 << 24
 	}
-	digits, whole := strings.CutSuffix(cell.text, ".0")
-	if x, err := strconv.ParseFloat(digits, 64); err != nil || !whole || math.Abs(x) >= exactBelow {
+	x, err := strconv.ParseFloat(cell.text, 64)
+	if err != nil || x != math.Trunc(x) || math.Abs(x) >= exactBelow {
 		return "", c.Errorf("the id %s was saved as a floating-point number and may have lost digits; export the column as integers or text", Quote(cell.text))
 	}
-	return digits, nil
+	return strconv.FormatInt(int64(x), 10), nil
 }
 
 // HasGaps reports whether the cell is a list that had missing elements, which

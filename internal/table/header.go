@@ -16,8 +16,9 @@ var separators = []string{",", ";", "\t", "|", "::", "\x01"}
 
 var (
 	sepLine = regexp.MustCompile(`^"?(?i:sep)=([,;\t|])"?[,;\t| ]*$`)
-	// valueShape matches a number, and what begins as a date does.
-	valueShape = regexp.MustCompile(`^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$|^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d:\d\d`)
+
+	numberShape = regexp.MustCompile(`^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$`)
+	timeShape   = regexp.MustCompile(`^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d:\d\d`)
 )
 
 // A record is one of the first rows of a file, split at one separator.
@@ -53,7 +54,9 @@ func records(head []string, sep string) []record {
 }
 
 // isValue reports whether the cell is a number or a time, as names seldom are.
-func (c cell) isValue() bool { return valueShape.MatchString(c.text) }
+func (c cell) isValue() bool { return c.isTime() || numberShape.MatchString(c.text) }
+
+func (c cell) isTime() bool { return timeShape.MatchString(c.text) }
 
 // names returns how many cells are neither blank nor values.
 func (r record) names() (n int) {
@@ -90,7 +93,13 @@ func (r record) numbered() bool {
 			return false
 		}
 	}
-	return len(cells) > 1
+	return len(r.cells) > 1
+}
+
+// countsFromZero reports whether the row has the cells 0 and 1, side by side.
+func (r record) countsFromZero() bool {
+	i := slices.IndexFunc(r.cells, func(c cell) bool { return c.text == "0" })
+	return i >= 0 && i+1 < len(r.cells) && r.cells[i+1].text == "1"
 }
 
 // resembles reports whether the two rows are as wide as each other, and have
@@ -108,7 +117,7 @@ func (r record) resembles(data record) bool {
 		if isGap(c.text) || isGap(other.text) {
 			continue
 		}
-		if c.isValue() != other.isValue() {
+		if c.isValue() != other.isValue() || c.isTime() != other.isTime() {
 			return false
 		}
 		shared++
@@ -185,31 +194,35 @@ func findHeader(head, seps []string, keys map[string]bool) (best layout, ok bool
 }
 
 // firstData returns a row of data that would be lost if the layout's header
-// were believed: the header itself, or a row above it that is no title.
+// were believed: a row above it that is no title, or the header itself.
 func (l layout) firstData(keys map[string]bool) (record, bool) {
-	header, below := l.rows[l.header], l.rows[l.header+1:]
-	likeData := func(row record) bool {
-		return slices.ContainsFunc(below, func(data record) bool { return data.expected(keys) < 2 && row.resembles(data) })
-	}
+	header := l.rows[l.header]
 	for _, row := range l.rows[:l.header] {
-		if !row.faulty && !strings.HasPrefix(row.cells[0].text, "#") && (likeData(row) || len(header.cells) == 1 && len(row.cells) == 1 && row.hasValue()) {
+		if row.faulty || strings.HasPrefix(row.cells[0].text, "#") {
+			continue
+		}
+		loneValue := len(header.cells) == 1 && len(row.cells) == 1 && row.hasValue()
+		if loneValue || l.resemblesData(row, keys) {
 			return row, true
 		}
 	}
-	// Some real names are numbers, as in item,0,1,2 and item,2023,2024.
-	startsCount := slices.IndexFunc(header.cells, func(c cell) bool { return c.text == "0" })
 	switch {
-	case !header.hasValue(), header.numbered():
+	case !header.hasValue(), header.numbered(), l.expected > 1:
 		return record{}, false
 	case !slices.ContainsFunc(header.cells, func(c cell) bool { return keys[Key(c.text)] && !c.isValue() }):
 		return header, true
-	case l.expected > 1, keys[Key(header.cells[0].text)],
-		startsCount >= 0 && startsCount+1 < len(header.cells) && header.cells[startsCount+1].text == "1":
+	case keys[Key(header.cells[0].text)], header.countsFromZero():
+		// Some real names are numbers, as in item,2023,2024 and 0,1,2,item.
 		return record{}, false
 	default:
 		// The one expected word may be data, as id is among the codes of countries.
-		return header, likeData(header)
+		return header, l.resemblesData(header, keys)
 	}
+}
+
+// resemblesData reports whether row resembles one of those below the header.
+func (l layout) resemblesData(row record, keys map[string]bool) bool {
+	return slices.ContainsFunc(l.rows[l.header+1:], func(data record) bool { return data.expected(keys) < 2 && row.resembles(data) })
 }
 
 // readHeader finds the separator and the names of the columns, and passes over

@@ -112,9 +112,14 @@ func appendUnsigned(dst []byte, v parquet.Value) ([]byte, error) {
 	return strconv.AppendUint(dst, v.Uint64(), 10), nil
 }
 
-// appendFloat appends the fewest digits that give x back, as Python does.
+// appendFloat appends the fewest digits that give x back, as NumPy does. A large
+// number gets an exponent, which shows that it may have been rounded.
 func appendFloat(dst []byte, x float64, bits int) []byte {
-	if size := math.Abs(x); size >= 1e16 || size < 1e-4 && size != 0 {
+	large := 1e16
+	if bits == 32 {
+		large = 1e6
+	}
+	if size := math.Abs(x); size >= large || size < 1e-4 && size != 0 {
 		return strconv.AppendFloat(dst, x, 'e', -1, bits)
 	}
 	if dst = strconv.AppendFloat(dst, x, 'f', -1, bits); x == math.Trunc(x) {

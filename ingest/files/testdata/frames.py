@@ -32,7 +32,7 @@ def main(folder: Path) -> None:
             "hidden": rng.random(m) < 0.5,
             "year": [None if i % 7 == 0 else 1990 + i for i in range(m)],
             "owner": pd.array([None if i == 3 else 2**60 + i for i in range(m)], dtype="Int64"),
-            "tiny": rng.random(m) * 1e-6,
+            "spread": (rng.random(m) * 10.0 ** rng.integers(-8, 20, m)).astype("float32"),
             "half": (rng.integers(-9, 9, m) / 4).astype("float16"),
             "price": [decimal.Decimal(i * 37 - 40).scaleb(-2) for i in range(m)],
             "key": [uuid.UUID(int=i * 7919**9) for i in range(m)],
