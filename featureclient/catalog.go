@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/internal/ranking"
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
@@ -14,9 +15,11 @@ import (
 
 // A catalog is a schema's counters and attributes, arranged for reading.
 type catalog struct {
-	sizes      []int64
-	counters   map[feature]*counter
-	attributes map[feature]pipeline.Type
+	sizes    []int64
+	counters map[feature]*counter
+	declared map[string]attr.Declared // attributes, by entity
+	// byKey holds every declared feature, under the attr.Key of its name.
+	byKey map[feature]feature
 	// entities holds every entity that can be read, and how its counters are keyed.
 	entities map[string]Keying
 }
@@ -39,7 +42,7 @@ type counter struct {
 }
 
 func newCatalog(schema Schema) catalog {
-	c := catalog{sizes: tile.Sizes(schema.Tiles), counters: map[feature]*counter{}, attributes: map[feature]pipeline.Type{}}
+	c := catalog{sizes: tile.Sizes(schema.Tiles), counters: map[feature]*counter{}, declared: map[string]attr.Declared{}}
 	c.entities = map[string]Keying{Item: {By: Item}, User: {By: User}}
 	for _, entity := range familyEntities(schema.Families) {
 		c.entities[entity] = Keying{}
@@ -61,40 +64,73 @@ func newCatalog(schema Schema) catalog {
 			denominator: c.counters[feature{def.Entity, def.Denominator}],
 		}
 	}
-	for _, def := range schema.Attributes {
-		c.attributes[feature{def.Entity, def.Name}] = def.Type
+	c.byKey = map[feature]feature{}
+	for _, f := range schema.features() {
+		c.byKey[feature{f.entity, attr.Key(f.name)}] = f
 	}
+	c.declared[Item], c.declared[User] = schema.declared(Item), schema.declared(User)
 	return c
 }
 
 // TypeOf returns the type of a feature. A counter or rate is a float. An attribute
-// that the schema does not declare is a float if every value ever written to it was a
-// number, and otherwise a label. An unknown feature is a [pipeline.ErrInvalid].
+// that the schema does not declare has the type in which its values read back as they
+// were sent: a float, an int if a float would round them, or else a label. An unknown
+// feature is a [pipeline.ErrInvalid].
 func (c *Client) TypeOf(entity, name string) (pipeline.Type, error) {
-	return c.typeOf(context.Background(), feature{entity, name})
+	ctx := context.Background()
+	f, err := c.resolve(ctx, feature{entity, name})
+	if err != nil {
+		return 0, err
+	}
+	return c.typeOf(ctx, f)
 }
 
+// resolve respells the name of a counter or of a family's feature as it is declared.
+// An attribute keeps the spelling that was asked for, which decides between several
+// that an earlier release stored.
+func (c *Client) resolve(ctx context.Context, f feature) (feature, error) {
+	if c.declaredType(f) != 0 {
+		return f, nil
+	}
+	respelt, ok := c.byKey[feature{f.entity, attr.Key(f.name)}]
+	if !ok {
+		return f, nil
+	}
+	m, err := c.describe(ctx)
+	if err != nil {
+		return f, err
+	}
+	if _, stored := m.Numeric[f.entity][f.name]; stored && c.counters[respelt] != nil {
+		return f, nil // a counter hides only the attribute that is spelt like it
+	}
+	return respelt, nil
+}
+
+// declaredType returns the type that the schema gives a resolved feature, or 0.
+func (c *Client) declaredType(f feature) pipeline.Type {
+	if c.counters[f] != nil {
+		return pipeline.TypeFloat
+	}
+	if t, ok := c.familyType(f); ok {
+		return t
+	}
+	return c.declared[f.entity].Type(f.name)
+}
+
+// typeOf is [Client.TypeOf] for a resolved feature.
 func (c *Client) typeOf(ctx context.Context, f feature) (pipeline.Type, error) {
 	if _, ok := c.entities[f.entity]; !ok {
 		return 0, fmt.Errorf("%w: unknown entity %q (known: %s)", pipeline.ErrInvalid, f.entity, enumerate(slices.Collect(maps.Keys(c.entities))))
 	}
-	if c.counters[f] != nil {
-		return pipeline.TypeFloat, nil
-	}
-	if t, ok := c.attributes[f]; ok {
-		return t, nil
-	}
-	if t, ok := c.familyType(f); ok {
+	if t := c.declaredType(f); t != 0 {
 		return t, nil
 	}
 	m, err := c.describe(ctx)
 	if err != nil {
 		return 0, err
 	}
-	if numeric, ok := m.Numeric[f.entity][f.name]; numeric {
-		return pipeline.TypeFloat, nil
-	} else if ok {
-		return pipeline.TypeLabel, nil
+	if kind, ok := m.Kind(f.entity, f.name, c.declared[f.entity]); ok {
+		return kind.Type(), nil
 	}
 	known := slices.Collect(maps.Keys(m.Numeric[f.entity]))
 	for _, other := range c.schema.features() {

@@ -63,7 +63,11 @@ type Client struct {
 	lookups sync.Pool
 	lists   *listCache
 	names   *lru.Cache[pipeline.ID, string]
-	flights singleflight.Group
+	// numbers holds the undeclared attributes that pipelines read as numbers, by attr.Key.
+	numbers sync.Map
+	// elements holds the texts in the list attributes that were read lately.
+	elements *lru.Cache[pipeline.ID, string]
+	flights  singleflight.Group
 	// manifest is replaced, not emptied, when it goes stale, so that a load which
 	// began earlier cannot put its result in.
 	manifest atomic.Pointer[manifestSlot]
@@ -115,6 +119,7 @@ func New(store Store, schema Schema, opts ...Option) (*Client, error) {
 	// New fails only for a size below 1.
 	c.views, _ = lru.New[string, *view](maxViews)
 	c.names, _ = lru.New[pipeline.ID, string](cachedNames)
+	c.elements, _ = lru.New[pipeline.ID, string](cachedNames)
 	if s, ok := store.(exclusiveStore); ok {
 		c.exclusive = s.Exclusive()
 	}

@@ -19,8 +19,9 @@ var ErrPartial = errors.New("some features could not be read")
 // at. For a user, the id is [pipeline.IDOf] the user's text.
 //
 // A column with no Type gets that of [Client.TypeOf]. A counter can be read as a
-// float or an int, a declared attribute as its type (an int as a float too), and
-// an undeclared one as any type. Text that does not fit the type is missing. So is
+// float or an int, a declared attribute as its type (an int as a float too, and a
+// list as its text), and an undeclared one as any type.
+// Letter case does not matter in a name. Text that does not fit the type is missing. So is
 // a counter that the store does not keep, or whose window, at so early a time,
 // needs tiles that have expired. After an error every value is missing,
 // unless it wraps [ErrPartial].

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/winnowfeed/winnow/internal/span"
@@ -92,6 +93,8 @@ func (c Counter) check(s Schema) error {
 		return fmt.Errorf("only counts can be ranked, not a %s", c.Aggregate)
 	case slices.Contains(c.Actions, ""):
 		return errors.New("an action is empty")
+	case slices.ContainsFunc(c.Actions, func(action string) bool { return strings.TrimSpace(action) != action }):
+		return fmt.Errorf("one of the actions %q begins or ends with a space", c.Actions)
 	case c.MinValue != nil && !finite(*c.MinValue):
 		return errors.New("the minimum value is not a finite number")
 	}
@@ -102,8 +105,15 @@ func (c Counter) check(s Schema) error {
 	if cover > maxCover {
 		return fmt.Errorf("window %s can take %d tiles to read, over the limit of %d: add tile sizes", span.Format(c.Window), int64(cover), maxCover)
 	}
-	_, err := s.keying(c.Entity)
-	return err
+	if err := s.checkEntity(c.Entity); err != nil {
+		return err
+	}
+	k, _ := s.keying(c.Entity)
+	ofUsers := s.declared(User).Type(k.By) != 0 || slices.Contains(s.Declaring(k.By), User)
+	if k.Type != 0 && ofUsers && s.declared(Item).Type(k.By) == 0 {
+		return fmt.Errorf("entity %q: %q is a feature of users, and a counter can be keyed only by an attribute of items (if items have it too, declare it for them)", c.Entity, k.By)
+	}
+	return nil
 }
 
 func (r Rate) check(s Schema) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -57,16 +58,44 @@ func (s Schema) keying(entity string) (k Keying, err error) {
 		strings.EqualFold(k.By, Item) || strings.EqualFold(k.By, User) {
 		return k, fmt.Errorf("unknown entity %q (known: item, user, an item attribute, user+item, user+ATTRIBUTE)", entity)
 	}
-	k.Type = pipeline.TypeLabel
-	if i := slices.IndexFunc(s.Attributes, func(a Attribute) bool { return a.Entity == Item && a.Name == k.By }); i >= 0 {
-		k.Type = s.Attributes[i].Type
-	} else if slices.Contains(s.Declaring(k.By), Item) {
-		return k, fmt.Errorf("entity %q: the item feature %q is not an attribute", entity, k.By)
+	if k.Type = s.declared(Item).Type(k.By); k.Type == 0 {
+		k.Type = pipeline.TypeLabel
+		if slices.Contains(s.Declaring(k.By), Item) {
+			return k, fmt.Errorf("entity %q: the item feature %q is not an attribute", entity, k.By)
+		}
 	}
 	if k.Type == pipeline.TypeFloat || k.Type == pipeline.TypeVector {
 		return k, fmt.Errorf("entity %q: the attribute is a %s, but must be a label, an int or a list", entity, k.Type)
 	}
 	return k, nil
+}
+
+// checkEntity refuses an entity that looks like an item attribute, and is sure to be
+// meant as something else. No item would have it, so all of its features would be missing.
+func (s Schema) checkEntity(entity string) error {
+	k, err := s.keying(entity)
+	if err != nil || k.Type == 0 || s.declared(Item).Type(k.By) != 0 {
+		return err
+	}
+	const known = "an entity is item, user, an item attribute, user+item or user+ATTRIBUTE"
+	owner, name, dotted := strings.Cut(k.By, ".")
+	switch owner = attr.Key(owner); {
+	case dotted && owner == Item:
+		return fmt.Errorf("entity %q: write the item attribute as %q, or declare one called %q", entity, name, k.By)
+	case dotted && (owner == User || owner == "request"):
+		return fmt.Errorf("entity %q: nothing can be keyed by an attribute of the %s; %s (if items have an attribute called %q, declare it)", entity, owner, known, k.By)
+	}
+	return nil
+}
+
+// declared returns the attributes that s declares for an entity.
+func (s Schema) declared(entity string) (d attr.Declared) {
+	for _, a := range s.Attributes {
+		if a.Entity == entity {
+			d.Add(a.Name, a.Type)
+		}
+	}
+	return d
 }
 
 // Declaring returns the entities for which s declares a feature of this name.

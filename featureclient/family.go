@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/internal/family"
 	"github.com/winnowfeed/winnow/pipeline"
 )
@@ -163,9 +164,10 @@ type families struct {
 // A familyTable is a family as it is stored.
 type familyTable struct {
 	Family
-	table    string
-	features map[string]family.Feature
-	layout   *family.Layout
+	table     string
+	features  map[string]family.Feature
+	spellings attr.Declared
+	layout    *family.Layout
 }
 
 // layoutTable holds the layouts of packed rows. The name of every other table has a slash.
@@ -188,6 +190,7 @@ func (c *Client) openFamilies() error {
 		all := make([]family.Feature, len(f.Features))
 		for i, x := range f.Features {
 			all[i] = family.Feature(x)
+			t.spellings.Add(x.Name, x.Type)
 			t.features[x.Name], c.familyMembers[feature{f.Entity, x.Name}] = all[i], t
 		}
 		t.layout, c.familyTables[f.Name] = family.NewLayout(all), t

@@ -103,10 +103,9 @@ func (w *familyWrite) add(id pipeline.ID, row FamilyRow) error {
 	if err := pipeline.CheckID(row.ID); err != nil {
 		return fmt.Errorf("the id %w", err)
 	}
-	for name := range row.Values {
-		if _, ok := w.features[name]; !ok {
-			return fmt.Errorf("unknown feature %.64q (known: %s)", name, enumerate(slices.Collect(maps.Keys(w.features))))
-		}
+	var err error
+	if row.Values, err = w.respell(row.Values); err != nil {
+		return err
 	}
 	// Taken at its word, a future time would shut out every write until then.
 	at, ahead := row.Time, time.Duration(0)
@@ -141,6 +140,32 @@ func (w *familyWrite) add(id pipeline.ID, row FamilyRow) error {
 		}
 	}
 	return nil
+}
+
+// respell returns values under the names that the family declares.
+func (w *familyWrite) respell(values map[string]any) (map[string]any, error) {
+	var respelt map[string]any
+	for name, value := range values {
+		if _, ok := w.features[name]; ok {
+			continue
+		}
+		declared := w.spellings.Canonical(name)
+		if _, ok := w.features[declared]; !ok {
+			return nil, fmt.Errorf("unknown feature %.64q (known: %s)", name, enumerate(slices.Collect(maps.Keys(w.features))))
+		}
+		if respelt == nil {
+			respelt = maps.Clone(values)
+		}
+		if _, twice := respelt[declared]; twice {
+			return nil, fmt.Errorf("feature %q is given twice, once as %q", declared, name)
+		}
+		delete(respelt, name)
+		respelt[declared] = value
+	}
+	if respelt == nil {
+		return values, nil
+	}
+	return respelt, nil
 }
 
 func (w *familyWrite) keep(cell Cell, value []byte, ahead time.Duration) error {

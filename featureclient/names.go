@@ -12,14 +12,13 @@ import (
 const cachedNames = 1 << 16
 
 // Names returns the text of each item id, in order, and "" for a hashed id that
-// the store has never seen. It implements [pipeline.Namer].
+// the store has never seen. It implements [pipeline.Namer]. For the elements of a
+// list attribute, use [Client.ElementNames].
 func (c *Client) Names(ctx context.Context, ids []pipeline.ID) ([]string, error) {
-	names := make([]string, len(ids))
+	names := c.namesAtHand(ids)
 	var unknown []pipeline.ID
 	for i, id := range ids {
-		if !id.Hashed() {
-			names[i] = strconv.FormatUint(uint64(id), 10)
-		} else if names[i], _ = c.names.Get(id); names[i] == "" {
+		if names[i] == "" {
 			unknown = append(unknown, id)
 		}
 	}
@@ -38,4 +37,17 @@ func (c *Client) Names(ctx context.Context, ids []pipeline.ID) ([]string, error)
 		}
 	}
 	return names, nil
+}
+
+// namesAtHand returns the texts that take no read of the store, and "" for the rest.
+func (c *Client) namesAtHand(ids []pipeline.ID) []string {
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		if !id.Hashed() {
+			names[i] = strconv.FormatUint(uint64(id), 10)
+		} else if names[i], _ = c.names.Get(id); names[i] == "" {
+			names[i], _ = c.elements.Get(id)
+		}
+	}
+	return names
 }

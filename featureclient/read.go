@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"strings"
 
-	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
@@ -50,8 +48,9 @@ func (c *Client) checkColumn(ctx context.Context, f feature, d *pipeline.Data) e
 	fits := d.Type == t
 	if n := c.counters[f]; n != nil {
 		fits = fits || d.Type == pipeline.TypeInt && n.rate == nil && n.aggregate == Count
-	} else if _, declared := c.attributes[f]; declared || c.familyMembers[f] != nil {
-		fits = fits || t == pipeline.TypeInt && d.Type == pipeline.TypeFloat
+	} else if c.declaredType(f) != 0 {
+		asText := t == pipeline.TypeList && d.Type == pipeline.TypeLabel && c.familyMembers[f] == nil
+		fits = fits || asText || t == pipeline.TypeInt && d.Type == pipeline.TypeFloat
 	} else {
 		fits = true
 	}
@@ -109,9 +108,8 @@ func (c *Client) keyed(m *manifest.Manifest, entity string) bool {
 	if k.Type == 0 || !m.Stored {
 		return true
 	}
-	_, exact := m.Numeric[Item][k.By]
-	_, lower := m.Numeric[Item][strings.ToLower(k.By)]
-	return (exact || lower) && m.Tiles[entity].Key == k.Type
+	_, seen := m.Kind(Item, k.By, c.declared[Item])
+	return seen && m.Tiles[entity].Key == k.Type
 }
 
 // fill leaves d missing if an answer that it needs is absent.
@@ -131,32 +129,4 @@ func (n *counter) fill(d *pipeline.Data, answers map[*counter][]float64) {
 	default:
 		copy(d.Floats, answers[n])
 	}
-}
-
-func (c *Client) readAttributes(ctx context.Context, entity string, ids []pipeline.ID, columns []*pipeline.Data) error {
-	m, err := c.describe(ctx)
-	if err != nil {
-		return err
-	}
-	stored := make([]string, len(columns))
-	for j, d := range columns {
-		// An import without the config stores releaseYear as releaseyear.
-		stored[j] = d.Name
-		if _, known := m.Numeric[entity][d.Name]; !known {
-			stored[j] = strings.ToLower(d.Name)
-		}
-	}
-	return c.store.ReadAttributes(ctx, entity, ids, func(i int, row []byte) error {
-		err := attr.Scan(row, func(name, text []byte) {
-			for j, d := range columns {
-				if stored[j] == string(name) {
-					attr.Set(d, i, string(text))
-				}
-			}
-		})
-		if err != nil {
-			return fmt.Errorf("attributes of %s %d: %w", entity, ids[i], err)
-		}
-		return nil
-	})
 }

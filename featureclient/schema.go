@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/winnowfeed/winnow/internal/span"
@@ -123,5 +124,16 @@ func (s Schema) check() error {
 			return fmt.Errorf("attribute %q: the type must be float, int, label, list or vector", a.Name)
 		}
 	}
-	return checkFamilies(s.Families, declare)
+	if err := checkFamilies(s.Families, declare); err != nil {
+		return err
+	}
+	for _, f := range s.Families {
+		if strings.HasPrefix(f.Entity, User+"+") {
+			return fmt.Errorf("family %q: entity %q is a pair, whose ids have no text to write rows by", f.Name, f.Entity)
+		}
+		if err := s.checkEntity(f.Entity); err != nil {
+			return fmt.Errorf("family %q: %w", f.Name, err)
+		}
+	}
+	return nil
 }

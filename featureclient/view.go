@@ -34,7 +34,7 @@ func (c *Client) viewOf(ctx context.Context, entity string, into []*pipeline.Dat
 	key := wire.AppendString(make([]byte, 0, 2048), entity)
 	for _, d := range into {
 		if d.Type == 0 {
-			if err := c.checkColumn(ctx, feature{entity, d.Name}, d); err != nil {
+			if _, err := c.resolveColumn(ctx, entity, d); err != nil {
 				return nil, err
 			}
 		}
@@ -45,12 +45,12 @@ func (c *Client) viewOf(ctx context.Context, entity string, into []*pipeline.Dat
 	}
 	v := &view{entity: entity, seed: rand.Uint64(), entityID: xxhash.Sum64String(entity), shared: !c.exclusive}
 	for _, d := range into {
-		f := feature{entity, d.Name}
-		if err := c.checkColumn(ctx, f, d); err != nil {
+		f, err := c.resolveColumn(ctx, entity, d)
+		if err != nil {
 			return nil, err
 		}
 		_, family := c.familyType(f)
-		v.columns, v.family = append(v.columns, pipeline.Data{Name: d.Name, Type: d.Type}), append(v.family, family)
+		v.columns, v.family = append(v.columns, pipeline.Data{Name: f.name, Type: d.Type}), append(v.family, family)
 		v.byMinute = v.byMinute || c.counters[f] != nil
 		v.byTime, v.shared = v.byTime || family, v.shared || family
 	}
@@ -58,6 +58,15 @@ func (c *Client) viewOf(ctx context.Context, entity string, into []*pipeline.Dat
 		return first, nil
 	}
 	return v, nil
+}
+
+// resolveColumn returns the feature that d names, and checks that d can hold it.
+func (c *Client) resolveColumn(ctx context.Context, entity string, d *pipeline.Data) (feature, error) {
+	f, err := c.resolve(ctx, feature{entity, d.Name})
+	if err != nil {
+		return f, err
+	}
+	return f, c.checkColumn(ctx, f, d)
 }
 
 // A row is one id's values in a view. Only refreshing changes once it is shared.

@@ -3,8 +3,10 @@ package ingest
 import (
 	"context"
 	"fmt"
+	"iter"
 
 	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -12,23 +14,64 @@ import (
 // [Writer.PutItems] would, and stores nothing of the items. A pipeline that fetches
 // those attributes can then be built before any item is published.
 func (w *Writer) AnnounceItems(ctx context.Context, items []Item) error {
-	err := validate("items", items, func(item Item) error { return checkEntry(w.attributes, featureclient.Item, item.ID, item.Attributes) })
-	if err != nil {
+	if err := validate("items", items, w.checker.Item); err != nil {
 		return err
 	}
-	all := edits{}
-	for _, item := range items {
-		id := pipeline.IDOf(item.ID)
-		if all.add(id, item.Attributes); !item.Published.IsZero() {
-			all.add(id, map[string]string{"published": "0"})
+	return w.SettleItems(ctx, func(yield func(Item, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	})
+}
+
+// SettleItems is [Writer.AnnounceItems] for any number of items. Call it before you
+// write a catalogue in batches, so that each undeclared attribute gets the type that
+// suits all of its values, and not only those of the first batch.
+func (w *Writer) SettleItems(ctx context.Context, items iter.Seq2[Item, error]) error {
+	rules, samples := w.checker.rules[featureclient.Item], map[string]manifest.Sample{}
+	for item, err := range items {
+		if err != nil {
+			return err
+		}
+		if err := w.checker.Item(item); err != nil {
+			return fmt.Errorf("%w: item %.64q: %w", pipeline.ErrInvalid, item.ID, err)
+		}
+		rules.sample(samples, item.Attributes)
+		rules.sample(samples, item.published())
+		if len(samples) > MaxAttributes {
+			break // settle refuses them
 		}
 	}
-	err = w.inTurn(ctx, func() error {
+	return w.settle(ctx, featureclient.Item, samples)
+}
+
+// SettleUsers is [Writer.SettleItems] for users.
+func (w *Writer) SettleUsers(ctx context.Context, users iter.Seq2[User, error]) error {
+	rules, samples := w.checker.rules[featureclient.User], map[string]manifest.Sample{}
+	for u, err := range users {
+		if err != nil {
+			return err
+		}
+		if err := w.checker.User(u); err != nil {
+			return fmt.Errorf("%w: user %.64q: %w", pipeline.ErrInvalid, u.ID, err)
+		}
+		rules.sample(samples, u.Attributes)
+		if len(samples) > MaxAttributes {
+			break // settle refuses them
+		}
+	}
+	return w.settle(ctx, featureclient.User, samples)
+}
+
+func (w *Writer) settle(ctx context.Context, entity string, samples map[string]manifest.Sample) error {
+	err := w.inTurn(ctx, func() error {
 		defer w.features.Invalidate() // counters on a new attribute go from missing to 0
-		return w.update(ctx, func(ch *change) error { return ch.inferTypes(featureclient.Item, all) })
+		return w.update(ctx, func(ch *change) error { return ch.recordKinds(entity, samples) })
 	})
 	if err != nil {
-		return fmt.Errorf("announce items: %w", err)
+		return fmt.Errorf("announce %ss: %w", entity, err)
 	}
 	return nil
 }

@@ -1,17 +1,16 @@
 package ingest
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
-	"unicode/utf8"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/internal/ledger"
+	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -28,14 +27,15 @@ const (
 )
 
 // PutItems adds items to the catalogue or updates them, all or none. Attributes are
-// merged by name: an empty value removes one, and those not named stay. A zero
-// Published leaves the stored one. A value must fit its type, if the schema
-// declares one.
+// merged by name, in any letter case: an empty value removes one, and those not named
+// stay. A zero Published leaves the stored one. A value is stored trimmed and in Unicode
+// NFC. It must fit the declared type, or else be a number if a pipeline on the writer's
+// client reads it as one. A word such as n/a is a missing number.
 //
 // Counters on an attribute follow it. To set or change one on an item that already
 // has events takes a pass over the event log, so send such items in few calls.
 func (w *Writer) PutItems(ctx context.Context, items []Item) error {
-	err := validate("items", items, func(item Item) error { return item.Validate(w.attributes) })
+	err := validate("items", items, w.checker.Item)
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (w *Writer) PutItems(ctx context.Context, items []Item) error {
 		id := pipeline.IDOf(item.ID)
 		edits.add(id, item.Attributes)
 		if !item.Published.IsZero() {
-			edits.add(id, map[string]string{"published": strconv.FormatFloat(seconds(item.Published.UnixMilli()), 'f', -1, 64)})
+			edits.add(id, item.published())
 			seen[id] = sighting{item.ID, item.Published.UnixMilli(), ledger.NoDate}
 		} else if _, ok := seen[id]; !ok {
 			seen[id] = sighting{item.ID, ledger.NoDate, ledger.NoDate}
@@ -62,9 +62,17 @@ func (w *Writer) PutItems(ctx context.Context, items []Item) error {
 	})
 }
 
+// published returns the attribute that stands for the item's Published, if it has one.
+func (item Item) published() map[string]string {
+	if item.Published.IsZero() {
+		return nil
+	}
+	return map[string]string{"published": strconv.FormatFloat(seconds(item.Published.UnixMilli()), 'f', -1, 64)}
+}
+
 // PutUsers stores the attributes of users, by the rules of [Writer.PutItems].
 func (w *Writer) PutUsers(ctx context.Context, users []User) error {
-	err := validate("users", users, func(u User) error { return u.Validate(w.attributes) })
+	err := validate("users", users, w.checker.User)
 	if err != nil {
 		return err
 	}
@@ -84,53 +92,19 @@ func (e edits) add(id pipeline.ID, attributes map[string]string) {
 	}
 }
 
-// Validate says why a [Writer] with these declared attributes would refuse the item,
-// or returns nil.
-func (item Item) Validate(declared []featureclient.Attribute) error {
-	if year := item.Published.Year(); year < 0 || year > 9999 {
-		return fmt.Errorf("published is in the year %d", year)
-	}
-	return checkEntry(declared, featureclient.Item, item.ID, item.Attributes)
-}
-
-// Validate is [Item.Validate] for a user.
-func (u User) Validate(declared []featureclient.Attribute) error {
-	return checkEntry(declared, featureclient.User, u.ID, u.Attributes)
-}
-
-func checkEntry(declared []featureclient.Attribute, entity, id string, attributes map[string]string) error {
-	if err := pipeline.CheckID(id); err != nil {
-		return fmt.Errorf("id %w", err)
-	}
-	for name, text := range attributes {
-		if err := pipeline.CheckID(name); err != nil {
-			return fmt.Errorf("an attribute's name %w", err)
-		}
-		if len(text) > MaxAttributeLength {
-			return fmt.Errorf("attribute %q is %d bytes long, over the limit of %d", name, len(text), MaxAttributeLength)
-		}
-		if !utf8.ValidString(text) {
-			return fmt.Errorf("attribute %q is not valid UTF-8", name)
-		}
-	}
-	for _, a := range declared {
-		if text := attributes[a.Name]; text != "" && cmp.Or(a.Entity, featureclient.Item) == entity {
-			probe := pipeline.Data{Type: a.Type}
-			if probe.Reset(1); !attr.Set(&probe, 0, text) {
-				return fmt.Errorf("attribute %q: %.60q is not of type %s", a.Name, text, a.Type)
-			}
-		}
-	}
-	return nil
-}
-
 // put commits edits, together with whatever else more adds.
 func (w *Writer) put(ctx context.Context, entity string, edits edits, more func(*change) error) error {
+	samples := map[string]manifest.Sample{}
+	for _, all := range edits {
+		for _, attributes := range all {
+			w.checker.rules[entity].sample(samples, attributes)
+		}
+	}
 	err := w.inTurn(ctx, func() error {
 		var names int
 		err := w.update(ctx, func(ch *change) error {
 			names = len(ch.manifest.Numeric[entity])
-			if err := ch.inferTypes(entity, edits); err != nil {
+			if err := ch.recordKinds(entity, samples); err != nil {
 				return err
 			}
 			if err := ch.mergeAttributes(ctx, entity, edits); err != nil {
@@ -152,31 +126,39 @@ func (w *Writer) put(ctx context.Context, entity string, edits edits, more func(
 	return nil
 }
 
-// inferTypes records the attributes that are new, and those no longer all numbers.
-func (ch *change) inferTypes(entity string, edits edits) error {
-	numeric := map[string]bool{}
-	maps.Copy(numeric, ch.manifest.Numeric[entity])
-	for _, all := range edits {
-		for _, attributes := range all {
-			for name, text := range attributes {
-				if soFar, known := numeric[name]; soFar || !known {
-					_, number := attr.Float(text)
-					numeric[name] = number || text == ""
-				}
-			}
+// recordKinds has the manifest take in the names and kinds of attributes.
+func (ch *change) recordKinds(entity string, samples map[string]manifest.Sample) error {
+	for _, s := range samples {
+		if s.Kind == attr.Words && ch.features.NeedsNumbers(entity, s.Name) {
+			return fmt.Errorf("%w: attribute %q is given text, and the pipeline reads it as a number; send a number, or declare the attribute as a label", pipeline.ErrInvalid, s.Name)
 		}
 	}
-	if len(numeric) > MaxAttributes {
-		return fmt.Errorf("%w: %ss would have %d attribute names, over the limit of %d", pipeline.ErrInvalid, entity, len(numeric), MaxAttributes)
+	changed := ch.manifest.Admit(entity, samples, ch.checker.rules[entity].Declared)
+	if names := len(ch.manifest.Numeric[entity]); names > MaxAttributes {
+		return fmt.Errorf("%w: %ss would have %d attribute names, over the limit of %d", pipeline.ErrInvalid, entity, names, MaxAttributes)
 	}
-	if !maps.Equal(numeric, ch.manifest.Numeric[entity]) {
-		if ch.manifest.Numeric == nil {
-			ch.manifest.Numeric = map[string]map[string]bool{}
-		}
-		ch.manifest.Numeric[entity] = numeric
+	if changed {
 		ch.saveManifest()
 	}
 	return nil
+}
+
+// respellBooleans gives the booleans of an edit one spelling, so that True from a data
+// frame and true from JSON are one label. In an attribute that holds words, or is
+// declared as a label, "True" is a word and stays.
+func (ch *change) respellBooleans(entity string, values, edit map[string]string, kinds map[string]attr.Kind) {
+	declared := ch.checker.rules[entity].Declared
+	for name, text := range edit {
+		if _, ok := attr.Bool(text); !ok || declared.Type(name) != 0 {
+			continue
+		}
+		if _, met := kinds[name]; !met {
+			kinds[name], _ = ch.manifest.Kind(entity, name, declared)
+		}
+		if kinds[name] == attr.Booleans {
+			values[name] = attr.Comparable(text)
+		}
+	}
 }
 
 func (ch *change) mergeAttributes(ctx context.Context, entity string, edits edits) error {
@@ -189,7 +171,7 @@ func (ch *change) mergeAttributes(ctx context.Context, entity string, edits edit
 	if err != nil {
 		return err
 	}
-	values := map[string]string{}
+	values, kinds := map[string]string{}, map[string]attr.Kind{}
 	for i, id := range ids {
 		if clear(values); stored[i] != nil {
 			if err := attr.Scan(stored[i], func(name, text []byte) { values[string(name)] = string(text) }); err != nil {
@@ -197,7 +179,8 @@ func (ch *change) mergeAttributes(ctx context.Context, entity string, edits edit
 			}
 		}
 		for _, attributes := range edits[id] {
-			maps.Copy(values, attributes)
+			ch.checker.rules[entity].Merge(values, attributes)
+			ch.respellBooleans(entity, values, attributes, kinds)
 		}
 		row := attr.Encode(values)
 		if len(row) > maxAttributeRow {

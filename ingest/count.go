@@ -90,7 +90,7 @@ func (t *rowSet) row(key tile.Key, id pipeline.ID) []tile.Cell {
 func (ch *change) count(ctx context.Context, e *entityPlan, facts []fact) error {
 	values := attributeValues{}
 	if e.Type != 0 {
-		if err := values.load(ctx, ch.store, e.Keying, facts); err != nil {
+		if err := values.load(ctx, ch.store, e, facts); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/internal/ranking"
 	"github.com/winnowfeed/winnow/internal/tile"
@@ -11,17 +12,18 @@ import (
 
 // A plan is a schema, arranged for writing.
 type plan struct {
-	sizes      []int64
-	longest    int64 // of all windows; 0 if there is none
-	entities   []*entityPlan
-	tops       []topPlan
-	attributes []featureclient.Attribute
+	sizes    []int64
+	longest  int64 // of all windows; 0 if there is none
+	entities []*entityPlan
+	tops     []topPlan
+	checker  Checker
 }
 
 // An entityPlan is the cells in the rows of one entity.
 type entityPlan struct {
 	featureclient.Keying
 	name      string
+	declared  attr.Declared // the attributes of items
 	filters   []tile.Filter
 	hashes    []uint64 // of the filters, ascending, so that a row's bytes do not depend on the schema's order
 	retention tile.Retention
@@ -33,6 +35,11 @@ func (e *entityPlan) builtIn(t manifest.Tiles, now int64) bool {
 		!slices.ContainsFunc(e.hashes, func(hash uint64) bool { return !slices.Contains(t.Filters, hash) })
 }
 
+// overlookedIn reports whether an earlier release may have left some items out of e's counters.
+func (e *entityPlan) overlookedIn(m *manifest.Manifest) bool {
+	return e.Type != 0 && m.Overlooked(featureclient.Item, e.By, e.declared)
+}
+
 // A topPlan is one top list, which counters that count alike share.
 type topPlan struct {
 	name   string
@@ -42,12 +49,12 @@ type topPlan struct {
 }
 
 func newPlan(schema featureclient.Schema) plan {
-	p := plan{sizes: tile.Sizes(schema.Tiles), attributes: schema.Attributes}
+	p := plan{sizes: tile.Sizes(schema.Tiles), checker: NewChecker(schema)}
 	for _, c := range schema.Counters {
 		i := slices.IndexFunc(p.entities, func(e *entityPlan) bool { return e.name == c.Entity })
 		if i < 0 {
 			keying, _ := schema.Keying(c.Entity) // a client's schema is valid
-			i, p.entities = len(p.entities), append(p.entities, &entityPlan{Keying: keying, name: c.Entity, retention: tile.Retention{}})
+			i, p.entities = len(p.entities), append(p.entities, &entityPlan{Keying: keying, name: c.Entity, declared: p.checker.rules[featureclient.Item].Declared, retention: tile.Retention{}})
 		}
 		e, window := p.entities[i], tile.Length(c.Window)
 		filter := tile.Filter{Actions: c.Actions, MinValue: c.MinValue, Valued: c.Aggregate != featureclient.Count}

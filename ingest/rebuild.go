@@ -25,6 +25,7 @@ func (w *Writer) reconcile(ctx context.Context) error {
 	now := tile.Minute(w.clock())
 	want := &manifest.Manifest{
 		Numeric:    have.Numeric,
+		Kinds:      have.Kinds,
 		Tiles:      map[string]manifest.Tiles{},
 		Viewing:    w.viewing.Hash(),
 		Signals:    w.signalsHash(),
@@ -39,10 +40,10 @@ func (w *Writer) reconcile(ctx context.Context) error {
 		stale.counters = stale.counters || !slices.Contains(have.Tops, top.name)
 	}
 	for _, e := range w.entities {
-		stale.counters = stale.counters || !e.builtIn(have.Tiles[e.name], now)
+		stale.counters = stale.counters || !e.builtIn(have.Tiles[e.name], now) || e.overlookedIn(have) && !have.Tiles[e.name].AnySpelling
 	}
 	for _, e := range w.entities {
-		t := manifest.Tiles{Filters: e.hashes, Key: e.Type}
+		t := manifest.Tiles{Filters: e.hashes, Key: e.Type, AnySpelling: e.overlookedIn(have)}
 		if len(e.retention) > 0 {
 			t.Sizes, t.Retention, t.Horizon = w.sizes, e.retention, tile.Horizon(now)
 			if !stale.counters {

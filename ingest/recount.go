@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/attr"
@@ -24,33 +23,29 @@ var errTooMany = errors.New("too many cells for one commit")
 type attributeValues map[pipeline.ID][]pipeline.ID
 
 // load reads the stored values of the items of facts, less those that v has.
-func (v attributeValues) load(ctx context.Context, store Store, k featureclient.Keying, facts []fact) error {
+func (v attributeValues) load(ctx context.Context, store Store, e *entityPlan, facts []fact) error {
 	var items []pipeline.ID
 	for i := range facts {
 		if _, ok := v[facts[i].item]; !ok {
 			v[facts[i].item], items = nil, append(items, facts[i].item)
 		}
 	}
-	return v.read(ctx, store, k, items)
+	return v.read(ctx, store, e, items)
 }
 
-func (v attributeValues) read(ctx context.Context, store Store, k featureclient.Keying, items []pipeline.ID) error {
-	return store.ReadAttributes(ctx, featureclient.Item, items, func(i int, row []byte) error { return v.set(k, items[i], row) })
+func (v attributeValues) read(ctx context.Context, store Store, e *entityPlan, items []pipeline.ID) error {
+	picker := e.declared.Picker(e.By)
+	return store.ReadAttributes(ctx, featureclient.Item, items, func(i int, row []byte) error { return v.set(e, picker, items[i], row) })
 }
 
-func (v attributeValues) set(k featureclient.Keying, item pipeline.ID, row []byte) error {
-	d, lower := pipeline.Data{Type: k.Type}, strings.ToLower(k.By)
-	d.Reset(1)
-	found := false
-	err := attr.Scan(row, func(name, text []byte) {
-		// An import without the config stores authorId as authorid.
-		if string(name) == k.By || !found && string(name) == lower {
-			found = attr.Set(&d, 0, string(text))
-		}
-	})
+func (v attributeValues) set(e *entityPlan, picker *attr.Picker, item pipeline.ID, row []byte) error {
+	texts, err := picker.Pick(row)
 	if err != nil {
 		return fmt.Errorf("attributes of item %d: %w", item, err)
 	}
+	d := pipeline.Data{Type: e.Type}
+	d.Reset(1)
+	attr.Set(&d, 0, string(texts[0]))
 	v[item] = attr.AppendKeys(nil, &d, 0)
 	return nil
 }
@@ -63,7 +58,7 @@ func (ch *change) recount(ctx context.Context) error {
 		if _, built := ch.tiles[e.name]; e.Type == 0 || !built {
 			continue
 		}
-		before, after, err := ch.moves(ctx, e.Keying)
+		before, after, err := ch.moves(ctx, e)
 		if err == nil && len(after) > 0 {
 			err = ch.recountEntity(ctx, e, before, after)
 		}
@@ -79,15 +74,15 @@ func (ch *change) recount(ctx context.Context) error {
 
 // moves returns the old and new values of the items that have events and whose
 // attribute the change alters.
-func (ch *change) moves(ctx context.Context, k featureclient.Keying) (before, after attributeValues, err error) {
-	stored, written := attributeValues{}, attributeValues{}
+func (ch *change) moves(ctx context.Context, e *entityPlan) (before, after attributeValues, err error) {
+	stored, written, picker := attributeValues{}, attributeValues{}, e.declared.Picker(e.By)
 	for _, row := range ch.Features.Attributes {
-		if err := written.set(k, row.ID, row.Row); err != nil {
+		if err := written.set(e, picker, row.ID, row.Row); err != nil {
 			return nil, nil, err
 		}
 	}
 	items := slices.Sorted(maps.Keys(written))
-	if err := stored.read(ctx, ch.store, k, items); err != nil {
+	if err := stored.read(ctx, ch.store, e, items); err != nil {
 		return nil, nil, err
 	}
 	dates, err := ch.store.ReadItems(ctx, slices.DeleteFunc(items, func(id pipeline.ID) bool { return slices.Equal(stored[id], written[id]) }))
@@ -114,7 +109,7 @@ func (ch *change) recountEntity(ctx context.Context, e *entityPlan, before, valu
 	}
 	t := ch.newRowSet(e)
 	err := ch.scanLog(ctx, func(facts []fact) error {
-		if err := values.load(ctx, ch.store, e.Keying, facts); err != nil {
+		if err := values.load(ctx, ch.store, e, facts); err != nil {
 			return err
 		}
 		for i := range facts {

@@ -39,6 +39,10 @@ type Data struct {
 	Labels  []string
 	Lists   [][]ID
 	Vectors [][]float32
+	// Namer can be set by a stage that fills Lists with hashed ids. The columns of a
+	// [Page] then have their Texts, which [Data.ListText] reads.
+	Namer ListNamer
+	Texts map[ID]string
 }
 
 // Len returns the number of values.
@@ -58,6 +62,9 @@ func (d *Data) Size() int {
 	for _, list := range d.Lists {
 		size += 24 + 8*len(list)
 	}
+	for _, text := range d.Texts {
+		size += 24 + len(text)
+	}
 	for _, vector := range d.Vectors {
 		size += 24 + 4*len(vector)
 	}
@@ -74,7 +81,7 @@ func (d *Data) Reset(n int) {
 	case TypeLabel:
 		d.Labels = filled(d.Labels, n, "")
 	case TypeList:
-		d.Lists = filled(d.Lists, n, nil)
+		d.Lists, d.Namer, d.Texts = filled(d.Lists, n, nil), nil, nil
 	case TypeVector:
 		d.Vectors = filled(d.Vectors, n, nil)
 	}
@@ -90,7 +97,7 @@ func (d *Data) gather(src *Data, rows []int) {
 	case TypeLabel:
 		d.Labels = gather(d.Labels, src.Labels, rows)
 	case TypeList:
-		d.Lists = gather(d.Lists, src.Lists, rows)
+		d.Lists, d.Namer = gather(d.Lists, src.Lists, rows), src.Namer
 	case TypeVector:
 		d.Vectors = gather(d.Vectors, src.Vectors, rows)
 	}

@@ -78,6 +78,9 @@ func (p *Pipeline) Run(ctx context.Context, req Request) (*Page, error) {
 	r.rows, r.watcher = rows, watch.From(ctx)
 	page, err := r.supervise()
 	r.end(err == nil)
+	if err == nil {
+		page.nameLists(ctx, req)
+	}
 	return page, err
 }
 

@@ -21,6 +21,17 @@ type Features interface {
 	Read(ctx context.Context, entity string, ids []pipeline.ID, at time.Time, into ...*pipeline.Data) error
 }
 
+// These are the further abilities of a [featureclient.Client] that Fetch uses.
+type (
+	columnTyper interface {
+		ColumnTypes(entity, name string) ([]pipeline.Type, error)
+		NeedNumbers(entity, name string)
+	}
+	elementNamer interface {
+		ElementNames(ctx context.Context, entity, name string, owners []pipeline.ID, at time.Time, elements []pipeline.ID) ([]string, error)
+	}
+)
+
 // Fetch fills each column from the feature of the same name, in one read an
 // entity for the whole batch. A column named entity.x, such as user.x, holds that
 // entity's feature x. A bare name is of the entity that declares it, or else of
@@ -48,11 +59,33 @@ func FeatureColumn(features Features, column string) (pipeline.Key, error) {
 	if err != nil {
 		return nil, err
 	}
-	typ, err := features.TypeOf(entity, name)
+	types, err := columnTypes(features, entity, name)
 	if err != nil {
 		return nil, err
 	}
-	return pipeline.KeyOf(column, typ), nil
+	return pipeline.KeyOf(column, types[0]), nil
+}
+
+// columnTypes returns the types of column that a feature can fill, the best first.
+func columnTypes(features Features, entity, name string) ([]pipeline.Type, error) {
+	if typer, ok := features.(columnTyper); ok {
+		return typer.ColumnTypes(entity, name)
+	}
+	typ, err := features.TypeOf(entity, name)
+	return []pipeline.Type{typ}, err
+}
+
+// ModelColumn returns column as a model should be given it: marked by [AsNumber], if
+// [Fetch] fills it from an attribute whose labels stand for numbers.
+func ModelColumn(features Features, column pipeline.Key) pipeline.Key {
+	entity, name, err := resolve(features.Schema(), column.Name())
+	if err != nil || column.Type() != pipeline.TypeLabel {
+		return column
+	}
+	if types, err := columnTypes(features, entity, name); err == nil && slices.Contains(types, pipeline.TypeFloat) {
+		return AsNumber(column)
+	}
+	return column
 }
 
 // resolve finds the feature that a column's name stands for.
@@ -95,12 +128,16 @@ func (f *fetch) add(schema featureclient.Schema, column pipeline.Key) error {
 	if err != nil {
 		return err
 	}
-	typ, err := f.features.TypeOf(entity, name)
+	types, err := columnTypes(f.features, entity, name)
 	if err != nil {
 		return err
 	}
-	if typ != column.Type() {
-		return fmt.Errorf("the %s feature %q is of type %s, not %s", entity, name, typ, column.Type())
+	typ := column.Type()
+	if !slices.Contains(types, typ) {
+		return fmt.Errorf("the %s feature %q is of type %s, not %s", entity, name, types[0], typ)
+	}
+	if typer, ok := f.features.(columnTyper); ok && (typ == pipeline.TypeFloat || typ == pipeline.TypeInt) {
+		typer.NeedNumbers(entity, name)
 	}
 	keying, err := schema.Keying(entity)
 	if err != nil {
@@ -130,8 +167,32 @@ func (f *fetch) Hydrate(ctx context.Context, req *pipeline.Request, b *pipeline.
 		if err := f.hydrate(ctx, req, b, r); err != nil {
 			return err
 		}
+		if req.Detail >= pipeline.DetailColumns {
+			f.offerTexts(req, b, r)
+		}
 	}
 	return nil
+}
+
+// offerTexts lets the page show the lists that were read as they were sent.
+func (f *fetch) offerTexts(req *pipeline.Request, b *pipeline.Batch, r *entityRead) {
+	namer, ok := f.features.(elementNamer)
+	if !ok {
+		return
+	}
+	user, now := pipeline.IDOf(req.User), req.Now
+	for i, column := range r.columns {
+		if column.Type() != pipeline.TypeList {
+			continue
+		}
+		b.Data(column).Namer = func(ctx context.Context, owners, elements []pipeline.ID) ([]string, error) {
+			// Owners matter only for attributes, and those are an item's or the user's.
+			if r.entity == featureclient.User {
+				owners = []pipeline.ID{user}
+			}
+			return namer.ElementNames(ctx, r.entity, r.names[i], owners, now, elements)
+		}
+	}
 }
 
 func (f *fetch) hydrate(ctx context.Context, req *pipeline.Request, b *pipeline.Batch, r *entityRead) error {

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
 
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 	"github.com/winnowfeed/winnow/stages/trees"
@@ -24,7 +26,8 @@ type TreeScorer struct {
 
 // Trees scores each candidate with model, a [trees.Model] or a [trees.File] that
 // reloads. Each feature reads the column of its name: a float, or a label if its
-// categories are text. Give in columns the key of any that has another type.
+// categories are text. Give in columns the key of any that has another type, or is
+// spelt in another letter case, or with the spaces that LightGBM saves as underscores.
 //
 // A reloaded model may use the features of the first, and columns. One that needs
 // anything else is refused.
@@ -41,6 +44,30 @@ func TreesBy(choice experiment.Param[string], models map[string]trees.Source, co
 	return s
 }
 
+// AsNumber marks a label column whose texts stand for numbers, as "true" and "false" do
+// for 1 and 0. Given to [Trees], it can supply a feature that was trained as a number.
+// Any other text in it is missing.
+func AsNumber(column pipeline.Key) pipeline.Key { return numberLabel{column} }
+
+type numberLabel struct{ pipeline.Key }
+
+// parses reports whether the labels of key must be read as numbers for f.
+func parses(f trees.Feature, key pipeline.Key) bool {
+	_, marked := key.(numberLabel)
+	return marked && key.Type() == pipeline.TypeLabel && !f.Accepts(pipeline.TypeLabel)
+}
+
+func numbersOf(labels []string) []float64 {
+	numbers := make([]float64, len(labels))
+	for i, label := range labels {
+		var ok bool
+		if numbers[i], ok = attr.Float(label); !ok {
+			numbers[i] = math.NaN()
+		}
+	}
+	return numbers
+}
+
 func newTreeScorer(models map[string]trees.Source, columns []pipeline.Key) TreeScorer {
 	s := TreeScorer{spec: pipeline.Spec{Name: "trees", Reads: slices.Clone(columns)}, models: map[string]*boundModel{}}
 	if len(models) == 0 {
@@ -50,6 +77,7 @@ func newTreeScorer(models map[string]trees.Source, columns []pipeline.Key) TreeS
 	for _, key := range columns {
 		keys[key.Name()] = key
 	}
+	given := slices.Sorted(maps.Keys(keys))
 	names := slices.Sorted(maps.Keys(models))
 	for _, name := range names {
 		if models[name] == nil || models[name].Current() == nil {
@@ -57,7 +85,7 @@ func newTreeScorer(models map[string]trees.Source, columns []pipeline.Key) TreeS
 			return s
 		}
 		for _, f := range models[name].Current().Features() {
-			if keys[f.Name()] == nil {
+			if keys[f.Name()] == nil && attr.ForModel(f.Name(), given) < 0 {
 				keys[f.Name()] = pipeline.KeyOf(f.Name(), f.Type())
 				s.spec.Reads = append(s.spec.Reads, keys[f.Name()])
 			}
@@ -99,10 +127,12 @@ func (s TreeScorer) Score(_ context.Context, req *pipeline.Request, b *pipeline.
 	}
 	columns := make([]trees.Column, len(current.keys))
 	for i, key := range current.keys {
-		switch data := b.Data(key); key.Type() {
-		case pipeline.TypeInt:
+		switch data := b.Data(key); {
+		case current.parsed[i]:
+			columns[i].Floats = numbersOf(data.Labels)
+		case key.Type() == pipeline.TypeInt:
 			columns[i].Ints = data.Ints
-		case pipeline.TypeLabel:
+		case key.Type() == pipeline.TypeLabel:
 			columns[i].Labels = data.Labels
 		default:
 			columns[i].Floats = data.Floats
@@ -126,8 +156,9 @@ type boundModel struct {
 
 // A binding is a model and the key of each of its features.
 type binding struct {
-	model *trees.Model
-	keys  []pipeline.Key
+	model  *trees.Model
+	keys   []pipeline.Key
+	parsed []bool // which labels are read as numbers
 }
 
 func (b *boundModel) current() (*binding, error) {
@@ -144,15 +175,17 @@ func (b *boundModel) current() (*binding, error) {
 
 func (b *boundModel) bind(m *trees.Model) (*binding, error) {
 	bound := &binding{model: m}
+	names := slices.Sorted(maps.Keys(b.keys))
 	for _, f := range m.Features() {
-		key, ok := b.keys[f.Name()]
-		if !ok {
+		i := attr.ForModel(f.Name(), names)
+		if i < 0 {
 			return nil, fmt.Errorf("the model needs the column %q, which the stage does not read", f.Name())
 		}
-		if !f.Accepts(key.Type()) {
+		key := b.keys[names[i]]
+		if !f.Accepts(key.Type()) && !parses(f, key) {
 			return nil, fmt.Errorf("the model needs %q as %s, and the column is %s", f.Name(), f.Type(), key.Type())
 		}
-		bound.keys = append(bound.keys, key)
+		bound.keys, bound.parsed = append(bound.keys, key), append(bound.parsed, parses(f, key))
 	}
 	return bound, nil
 }

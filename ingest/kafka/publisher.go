@@ -22,8 +22,8 @@ import (
 // error part of the batch may be in the topic, and it is safe to send it all again,
 // provided that each event has an ID or a Time. It is safe for concurrent use.
 type Publisher struct {
-	conn     conn
-	declared []featureclient.Attribute
+	conn    conn
+	checker ingest.Checker
 }
 
 // NewPublisher connects, and checks that the topics exist. Items and users are
@@ -37,7 +37,7 @@ func NewPublisher(ctx context.Context, c Config, schema featureclient.Schema) (*
 		conn.client.Close()
 		return nil, err
 	}
-	return &Publisher{conn, schema.Attributes}, nil
+	return &Publisher{conn, ingest.NewChecker(schema)}, nil
 }
 
 // Close fails the calls that are still waiting, and disconnects.
@@ -65,7 +65,7 @@ func (p *Publisher) PutItems(ctx context.Context, items []ingest.Item) error {
 	return publish(ctx, p.conn, "items", itemType, items, func(item ingest.Item) (string, proto.Message, error) {
 		m := &winnowv1.Item{Id: item.ID, Published: timestamp(item.Published), Attributes: item.Attributes}
 		_, unreadable := message.Item(m)
-		return item.ID, m, cmp.Or(item.Validate(p.declared), unreadable)
+		return item.ID, m, cmp.Or(p.checker.Item(item), unreadable)
 	})
 }
 
@@ -82,7 +82,7 @@ func (p *Publisher) Erase(ctx context.Context, user string) error {
 
 func (p *Publisher) putUsers(ctx context.Context, recordType string, users []ingest.User) error {
 	return publish(ctx, p.conn, "users", recordType, users, func(u ingest.User) (string, proto.Message, error) {
-		return u.ID, &winnowv1.User{Id: u.ID, Attributes: u.Attributes}, u.Validate(p.declared)
+		return u.ID, &winnowv1.User{Id: u.ID, Attributes: u.Attributes}, p.checker.User(u)
 	})
 }
 

@@ -34,6 +34,9 @@ const (
 	// Numbers is the kind of an attribute of which an earlier release recorded only
 	// that every value was a number.
 	Numbers
+	// Mixed is the kind of an attribute that was a float until it was given other text.
+	// It reads back as a label, and pipelines go on reading it as a float.
+	Mixed
 )
 
 var plainNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)?(\.\d*)?([eE][+-]?\d+)?$`)
@@ -75,24 +78,21 @@ func (k Kind) Join(other Kind) Kind {
 }
 
 // Admit returns the kind of an attribute of kind k once it has been given values of
-// another. It returns false if they would turn a number into a label, which would stop
-// every pipeline that reads the number from being built again.
-func (k Kind) Admit(values Kind) (Kind, bool) {
-	switch k {
-	case Booleans, Codes:
-		return k, true // these are labels already, and can still be read as numbers
-	case Wholes, Floats, Longs:
-		if joined := k.Join(values); joined < Codes {
-			return joined, true
-		}
-		return k, false
-	case Numbers:
-		if values == Longs {
-			return Codes, true // an int would hide any fractions that are stored
-		}
-		return k, values != Words
+// another. What could be read as a number still can afterwards, or a single stray value
+// would stop every pipeline that reads the number from being built again.
+func (k Kind) Admit(values Kind) Kind {
+	joined := k.Join(values)
+	switch {
+	case k == Booleans || k == Codes:
+		return k
+	case k == Longs && joined >= Codes:
+		return Codes // likely ids, which a float would round
+	case (k == Wholes || k == Floats) && joined >= Codes:
+		return Mixed
+	case k == Numbers && (values == Longs || values == Words):
+		return Mixed // not an int, which would hide any fractions that are stored
 	}
-	return k.Join(values), true
+	return joined
 }
 
 // Type returns the type that values of the kind read back as.

@@ -67,6 +67,17 @@ func (f features) schema() (featureclient.Schema, error) {
 	if err := check(f.At.Key("tiles")); err != nil {
 		return s, err
 	}
+	// Attributes come first, since they decide what a counter's entity stands for.
+	for _, a := range f.Attributes {
+		typ, err := parseType(a.At.Key("type"), a.Type)
+		if err != nil {
+			return s, err
+		}
+		s.Attributes = append(s.Attributes, featureclient.Attribute{Name: a.Name, Entity: a.Entity, Type: typ})
+		if err := check(a.At); err != nil {
+			return s, err
+		}
+	}
 	for _, c := range f.Counters {
 		aggregate, err := parseAggregate(c.At.Key("aggregate"), c.Aggregate)
 		if err != nil {
@@ -85,16 +96,6 @@ func (f features) schema() (featureclient.Schema, error) {
 			Name: r.Name, Entity: r.Entity, Numerator: r.Numerator, Denominator: r.Denominator, Prior: r.Prior, Weight: r.Weight,
 		})
 		if err := check(r.At); err != nil {
-			return s, err
-		}
-	}
-	for _, a := range f.Attributes {
-		typ, err := parseType(a.At.Key("type"), a.Type)
-		if err != nil {
-			return s, err
-		}
-		s.Attributes = append(s.Attributes, featureclient.Attribute{Name: a.Name, Entity: a.Entity, Type: typ})
-		if err := check(a.At); err != nil {
 			return s, err
 		}
 	}

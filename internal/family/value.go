@@ -16,6 +16,7 @@ import (
 
 	"github.com/klauspost/compress/snappy"
 
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -64,7 +65,7 @@ func (f Feature) Append(dst []byte, v any, names map[pipeline.ID]string) ([]byte
 		}
 		return binary.LittleEndian.AppendUint64(dst, uint64(n)), nil
 	case pipeline.TypeLabel:
-		text, ok := v.(string)
+		text, ok := labelOf(v)
 		switch {
 		case !ok:
 			return nil, mismatch(v, "text")
@@ -73,7 +74,7 @@ func (f Feature) Append(dst []byte, v any, names map[pipeline.ID]string) ([]byte
 		case !utf8.ValidString(text):
 			return nil, errors.New("is not valid UTF-8")
 		}
-		return append(dst, text...), nil
+		return append(dst, attr.Text(text)...), nil
 	case pipeline.TypeList:
 		return appendList(dst, v, names)
 	default:
@@ -94,7 +95,24 @@ func mismatch(v any, want string) error {
 	return fmt.Errorf("must be %s, not %.32s", want, fmt.Sprint(v))
 }
 
+// labelOf takes a boolean, or a number from JSON, as its text, as an attribute does.
+func labelOf(v any) (string, bool) {
+	switch v := v.(type) {
+	case string:
+		return v, true
+	case json.Number:
+		return string(v), true
+	case bool:
+		return strconv.FormatBool(v), true
+	}
+	return "", false
+}
+
+// floatOf takes a boolean as 1 or 0, as an attribute does.
 func floatOf(v any) (float64, bool) {
+	if b, ok := v.(bool); ok {
+		return attr.Float(strconv.FormatBool(b))
+	}
 	if n, ok := v.(json.Number); ok {
 		x, err := n.Float64()
 		return x, err == nil

@@ -11,6 +11,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/internal/wire"
 	"github.com/winnowfeed/winnow/pipeline"
@@ -24,8 +25,11 @@ const Name = "manifest"
 type Manifest struct {
 	// Stored is false for a store that no writer has touched.
 	Stored bool `json:"-"`
-	// Numeric says, by entity and attribute, whether every value was a number.
+	// Numeric has every attribute, by entity and name, and says whether it is a number.
 	Numeric map[string]map[string]bool `json:"numeric,omitempty"`
+	// Kinds tells more of the attributes in Numeric, but for those that only an earlier
+	// release has written.
+	Kinds map[string]map[string]attr.Kind `json:"kinds,omitempty"`
 	// Tiles describes the tiles of each entity.
 	Tiles map[string]Tiles `json:"tiles,omitempty"`
 	// Tops names the top lists that are up to date.
@@ -49,6 +53,8 @@ type Tiles struct {
 	Horizon int64 `json:"horizon"`
 	// Key is the type that the entity's attribute was read as, if it has one.
 	Key pipeline.Type `json:"key,omitempty"`
+	// AnySpelling says that the tiles were rebuilt for [Manifest.Overlooked].
+	AnySpelling bool `json:"any_spelling,omitempty"`
 }
 
 // Answer reports whether the tiles can count a window in the minute now.

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/winnowfeed/winnow/internal/attr"
 )
 
 // A Value is a part of a decoded request that knows where it stands, so that an
@@ -128,7 +130,8 @@ func (v Value) Time() *timestamppb.Timestamp {
 	return timestamppb.New(t)
 }
 
-// Attributes takes numbers and booleans as their text, and leaves out nulls.
+// Attributes takes numbers and booleans as their text and an array as a list, and leaves
+// out nulls.
 func (v Value) Attributes() map[string]string {
 	if v.raw == nil {
 		return nil
@@ -136,18 +139,31 @@ func (v Value) Attributes() map[string]string {
 	o := v.Object()
 	attributes := make(map[string]string, len(o.Fields))
 	for key, field := range o.Fields {
-		switch raw := field.(type) {
-		case string:
-			attributes[key] = raw
-		case json.Number:
-			attributes[key] = string(raw)
-		case bool:
-			attributes[key] = strconv.FormatBool(raw)
+		switch field.(type) {
+		case nil:
+		case []any:
+			attributes[key] = attr.List(List(o.Get(key), maxValues, func(element Value) string {
+				return element.scalar("a string, a number or a boolean")
+			}))
 		default:
-			o.Get(key).mismatch("a string, a number or a boolean")
+			attributes[key] = o.Get(key).scalar("a string, a number, a boolean or an array of those")
 		}
 	}
 	return attributes
+}
+
+// scalar returns the text of a string, a number or a boolean.
+func (v Value) scalar(want string) string {
+	switch raw := v.raw.(type) {
+	case string:
+		return raw
+	case json.Number:
+		return string(raw)
+	case bool:
+		return strconv.FormatBool(raw)
+	}
+	v.mismatch(want)
+	return ""
 }
 
 // List reads an array. One over the limit is refused before anything is built from it.

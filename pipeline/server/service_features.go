@@ -57,7 +57,7 @@ func (s *service) ReadFeatures(ctx context.Context, req *winnowv1.ReadFeaturesRe
 	resp := &winnowv1.ReadFeaturesResponse{Columns: make([]*winnowv1.Column, len(columns))}
 	for i, data := range columns {
 		var err error
-		if resp.Columns[i], err = s.pack(ctx, data); err != nil {
+		if resp.Columns[i], err = s.pack(ctx, req.GetEntity(), ids, data); err != nil {
 			return nil, fmt.Errorf("feature %s: %w", data.Name, err)
 		}
 	}
@@ -103,7 +103,7 @@ func (s *service) now() time.Time {
 	return s.feed.Now()
 }
 
-func (s *service) pack(ctx context.Context, data *pipeline.Data) (*winnowv1.Column, error) {
+func (s *service) pack(ctx context.Context, entity string, ids []pipeline.ID, data *pipeline.Data) (*winnowv1.Column, error) {
 	column := &winnowv1.Column{Name: data.Name}
 	switch data.Type {
 	case pipeline.TypeFloat:
@@ -116,8 +116,8 @@ func (s *service) pack(ctx context.Context, data *pipeline.Data) (*winnowv1.Colu
 		lengths, values := flatten(data.Vectors)
 		column.Values = &winnowv1.Column_Vectors{Vectors: &winnowv1.VectorColumn{Lengths: lengths, Values: values}}
 	case pipeline.TypeList:
-		lengths, ids := flatten(data.Lists)
-		values, err := s.features.Names(ctx, ids)
+		lengths, elements := flatten(data.Lists)
+		values, err := s.elementNames(ctx, entity, data.Name, ids, elements)
 		if err != nil {
 			return nil, err
 		}
@@ -126,6 +126,18 @@ func (s *service) pack(ctx context.Context, data *pipeline.Data) (*winnowv1.Colu
 		return nil, fmt.Errorf("type %d has no wire format", data.Type)
 	}
 	return column, nil
+}
+
+// An elementNamer knows the texts in list attributes, as a [featureclient.Client] does.
+type elementNamer interface {
+	ElementNames(ctx context.Context, entity, name string, owners []pipeline.ID, at time.Time, elements []pipeline.ID) ([]string, error)
+}
+
+func (s *service) elementNames(ctx context.Context, entity, name string, owners, elements []pipeline.ID) ([]string, error) {
+	if namer, ok := s.features.(elementNamer); ok {
+		return namer.ElementNames(ctx, entity, name, owners, s.now(), elements)
+	}
+	return s.features.Names(ctx, elements)
 }
 
 // flatten lays rows end to end. A missing row has length -1.

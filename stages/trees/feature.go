@@ -5,6 +5,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -21,8 +22,10 @@ type Column struct {
 type Feature struct {
 	name string
 	// The codes of a data frame's categories, if the model lists them.
-	byLabel  map[string]float64
-	byNumber map[float64]float64 // nil unless every category is a number
+	byLabel map[string]float64
+	// byComparable finds a label that a door has trimmed, composed or respelt.
+	byComparable map[string]float64
+	byNumber     map[float64]float64 // nil unless every category is a number
 	// narrow marks an XGBoost category, which is read as a float32 and is in no
 	// set if it is below zero.
 	narrow bool
@@ -38,13 +41,13 @@ func (f Feature) Accepts(t pipeline.Type) bool {
 	if t == pipeline.TypeLabel {
 		return f.byLabel != nil
 	}
-	return (t == pipeline.TypeFloat || t == pipeline.TypeInt) && (f.byLabel == nil || f.byNumber != nil)
+	return (t == pipeline.TypeFloat || t == pipeline.TypeInt) && (f.byLabel == nil || f.byNumber != nil || f.booleans())
 }
 
 // Type returns the type of column that suits the feature best: label for
 // categories of text, and otherwise float.
 func (f Feature) Type() pipeline.Type {
-	if f.Accepts(pipeline.TypeFloat) {
+	if f.byLabel == nil || f.byNumber != nil {
 		return pipeline.TypeFloat
 	}
 	return pipeline.TypeLabel
@@ -53,12 +56,16 @@ func (f Feature) Type() pipeline.Type {
 // setCategories gives each category its position as its code.
 func (f *Feature) setCategories(labels []string, numeric bool) error {
 	f.byLabel = make(map[string]float64, len(labels))
+	f.byComparable = make(map[string]float64, len(labels))
 	if numeric {
 		f.byNumber = make(map[float64]float64, len(labels))
 	}
 	for code, label := range labels {
 		if label != "" {
 			f.byLabel[label] = float64(code)
+		}
+		if plain := attr.Comparable(label); plain != "" {
+			f.byComparable[plain] = float64(code)
 		}
 		if numeric {
 			x, err := strconv.ParseFloat(label, 64)
@@ -72,6 +79,24 @@ func (f *Feature) setCategories(labels []string, numeric bool) error {
 		}
 	}
 	return nil
+}
+
+// booleanCode returns the code of 1 or 0 among categories that are booleans.
+func (f *Feature) booleanCode(x float64) float64 {
+	if x != 0 && x != 1 {
+		return math.NaN()
+	}
+	return codeOf(f.byComparable, strconv.FormatBool(x == 1))
+}
+
+// booleans reports whether the feature's categories are True, False or both.
+func (f Feature) booleans() bool {
+	for label := range f.byLabel {
+		if _, ok := attr.Bool(label); !ok {
+			return false
+		}
+	}
+	return len(f.byLabel) > 0
 }
 
 func (f *Feature) setTextCategories(labels []string) error {
@@ -118,6 +143,10 @@ func (f *Feature) encode(c *Column, out []float64) {
 		for row, x := range out {
 			out[row] = codeOf(f.byNumber, x)
 		}
+	case f.byLabel != nil:
+		for row, x := range out {
+			out[row] = f.booleanCode(x)
+		}
 	case f.narrow:
 		for row, x := range out {
 			if out[row] = float64(float32(x)); out[row] < 0 {
@@ -129,9 +158,12 @@ func (f *Feature) encode(c *Column, out []float64) {
 
 func (f *Feature) codeOfLabel(label string) float64 {
 	code := codeOf(f.byLabel, label)
+	if math.IsNaN(code) {
+		code = codeOf(f.byComparable, attr.Comparable(label))
+	}
 	if math.IsNaN(code) && f.byNumber != nil && label != "" {
 		// A frame with gaps holds whole numbers as floats: "7" is its 7.0.
-		if x, err := strconv.ParseFloat(label, 64); err == nil {
+		if x, ok := attr.Float(label); ok {
 			return codeOf(f.byNumber, x)
 		}
 	}

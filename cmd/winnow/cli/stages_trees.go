@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 	"github.com/winnowfeed/winnow/stages"
@@ -35,8 +36,9 @@ func newTrees(env Env, a treesArgs) (pipeline.Stage, error) {
 	}
 	var keys []pipeline.Key
 	for _, name := range a.Columns {
-		keys = append(keys, env.keyOf(name))
+		keys = append(keys, stages.ModelColumn(env.Features, env.keyOf(name)))
 	}
+	written := slices.Sorted(maps.Keys(env.columns))
 	models := map[string]trees.Source{}
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
 		file, err := trees.Watch(env.Context, env.Path(paths[name]), trees.WatchConfig{Logger: env.Logger})
@@ -45,8 +47,8 @@ func newTrees(env Env, a treesArgs) (pipeline.Stage, error) {
 		}
 		models[name] = file
 		for _, f := range file.Current().Features() {
-			if typ, written := env.columns[f.Name()]; written {
-				keys = append(keys, pipeline.KeyOf(f.Name(), typ))
+			if i := attr.ForModel(f.Name(), written); i >= 0 {
+				keys = append(keys, stages.ModelColumn(env.Features, env.keyOf(written[i])))
 			}
 		}
 	}

@@ -2,7 +2,6 @@ package exposure
 
 import (
 	"math"
-	"strconv"
 	"time"
 
 	"github.com/bytedance/sonic"
@@ -47,7 +46,7 @@ type Item struct {
 	Score   *float64 `json:"score"`
 	Sources []string `json:"sources"`
 	// Features holds each column by name, and nil where it was missing or not finite.
-	// A list is its ids in decimal, and a vector its numbers.
+	// A list is its elements as text, and a vector its numbers.
 	Features map[string]any `json:"features"`
 }
 
@@ -90,11 +89,7 @@ func Value(d *pipeline.Data, row int) any {
 	case d.Type == pipeline.TypeLabel && d.Labels[row] != "":
 		return d.Labels[row]
 	case d.Type == pipeline.TypeList && d.Lists[row] != nil:
-		ids := make([]string, len(d.Lists[row])) // as text, since many readers round numbers past 2^53
-		for i, id := range d.Lists[row] {
-			ids[i] = strconv.FormatUint(uint64(id), 10)
-		}
-		return ids
+		return d.ListText(row)
 	case d.Type == pipeline.TypeVector && d.Vectors[row] != nil:
 		for _, x := range d.Vectors[row] {
 			if !finite(float64(x)) {

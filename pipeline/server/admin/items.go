@@ -80,11 +80,7 @@ func cell(d pipeline.Data, row int) any {
 	case d.Type == pipeline.TypeLabel && d.Labels[row] != "":
 		return d.Labels[row]
 	case d.Type == pipeline.TypeList && d.Lists[row] != nil:
-		ids := make([]string, len(d.Lists[row]))
-		for i, id := range d.Lists[row] {
-			ids[i] = strconv.FormatUint(uint64(id), 10)
-		}
-		return ids
+		return d.ListText(row)
 	case d.Type == pipeline.TypeVector && d.Vectors[row] != nil:
 		vector := make([]number, len(d.Vectors[row]))
 		for i, x := range d.Vectors[row] {
@@ -163,4 +159,6 @@ func (h *handler) label(ctx context.Context, now time.Time, items []*item) error
 	return err
 }
 
-func isTitle(label string) bool { return label == "title" || label == "name" }
+func isTitle(label string) bool {
+	return strings.EqualFold(label, "title") || strings.EqualFold(label, "name")
+}
