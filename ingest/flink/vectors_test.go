@@ -83,6 +83,34 @@ func TestVectorsOfValues(t *testing.T) {
 	})
 }
 
+func TestVectorsOfAttributeRules(t *testing.T) {
+	vectors.Check(t, "attributeLists", attr.List)
+	// The attribute's kind after each of a series of writes.
+	vectors.Check(t, "attributeKinds", func(texts []string) (kinds []int) {
+		kind := attr.Empty
+		for _, text := range texts {
+			kind = kind.Admit(attr.KindOf(text))
+			kinds = append(kinds, int(kind))
+		}
+		return kinds
+	})
+	vectors.Check(t, "attributeEdits", func(in struct {
+		Declared, Read []string
+		Stored, Edit   map[string]string
+	},
+	) (texts []string) {
+		var declared attr.Declared
+		for _, name := range in.Declared {
+			declared.Add(name, pipeline.TypeLabel)
+		}
+		declared.Merge(in.Stored, in.Edit)
+		for _, text := range must(declared.Picker(in.Read...).Pick(attr.Encode(in.Stored))) {
+			texts = append(texts, string(text))
+		}
+		return texts
+	})
+}
+
 // A tap keeps the last commit to a store.
 type tap struct {
 	ingest.Store

@@ -104,6 +104,12 @@ func New(ctx context.Context, cfg *config.Config) (*Plan, error) {
 	for _, a := range schema.Attributes {
 		p.Attributes = append(p.Attributes, attribute{cmp.Or(a.Entity, featureclient.Item), a.Name, a.Type.String()})
 	}
+	// The job refuses an attribute that a family declares, as a writer does.
+	for _, family := range schema.Families {
+		for _, f := range family.Features {
+			p.Attributes = append(p.Attributes, attribute{family.Entity, f.Name, "family"})
+		}
+	}
 	return p, nil
 }
 

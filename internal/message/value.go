@@ -130,30 +130,36 @@ func (v Value) Time() *timestamppb.Timestamp {
 	return timestamppb.New(t)
 }
 
-// Attributes takes numbers and booleans as their text and an array as a list, and leaves
-// out nulls.
+// Texts reads an object of strings. It takes numbers and booleans as their text, and
+// leaves out nulls.
+func (v Value) Texts() map[string]string { return v.fields(Value.scalar) }
+
+// Attributes is [Value.Texts] for an item or a user, where an array is a list or a vector.
 func (v Value) Attributes() map[string]string {
+	return v.fields(func(field Value) string {
+		if _, ok := field.raw.([]any); ok {
+			return attr.List(List(field, maxValues, Value.scalar))
+		}
+		return field.scalar()
+	})
+}
+
+func (v Value) fields(read func(Value) string) map[string]string {
 	if v.raw == nil {
 		return nil
 	}
 	o := v.Object()
-	attributes := make(map[string]string, len(o.Fields))
+	texts := make(map[string]string, len(o.Fields))
 	for key, field := range o.Fields {
-		switch field.(type) {
-		case nil:
-		case []any:
-			attributes[key] = attr.List(List(o.Get(key), maxValues, func(element Value) string {
-				return element.scalar("a string, a number or a boolean")
-			}))
-		default:
-			attributes[key] = o.Get(key).scalar("a string, a number, a boolean or an array of those")
+		if field != nil {
+			texts[key] = read(o.Get(key))
 		}
 	}
-	return attributes
+	return texts
 }
 
 // scalar returns the text of a string, a number or a boolean.
-func (v Value) scalar(want string) string {
+func (v Value) scalar() string {
 	switch raw := v.raw.(type) {
 	case string:
 		return raw
@@ -162,7 +168,7 @@ func (v Value) scalar(want string) string {
 	case bool:
 		return strconv.FormatBool(raw)
 	}
-	v.mismatch(want)
+	v.mismatch("a string, a number or a boolean")
 	return ""
 }
 

@@ -52,7 +52,7 @@ func feedRequest(o message.Object) *winnowv1.GetFeedRequest {
 	return &winnowv1.GetFeedRequest{
 		User:       o.Get("user").ID(),
 		Limit:      o.Get("limit").Int32(),
-		Attributes: o.Get("attributes").Attributes(),
+		Attributes: o.Get("attributes").Texts(),
 	}
 }
 
