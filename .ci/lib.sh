@@ -40,7 +40,7 @@ apt_fetch() {
 }
 
 # conda_install PREFIX PACKAGE...
-conda_install() { locked conda micromamba create -q -y -p "$1" -c conda-forge "${@:2}"; }
+conda_install() { locked conda micromamba create -q -y -p "$1" --override-channels -c conda-forge "${@:2}"; }
 
 # venv_install FOLDER REQUIREMENTS, which pins every package
 venv_install() {

@@ -3,7 +3,9 @@ package trees
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -41,6 +43,16 @@ func newSection(text string) *section {
 		s.values[key] = value
 	}
 	return s
+}
+
+// allowOnly refuses a key that is not among the known ones.
+func (s *section) allowOnly(known keySet) error {
+	for _, key := range slices.Sorted(maps.Keys(s.values)) {
+		if _, ok := known[key]; !ok && key != "" {
+			return unknownKey(key)
+		}
+	}
+	return nil
 }
 
 // list reads exactly n values under key.
@@ -112,6 +124,13 @@ func parseLightGBM(text string) (*Model, error) {
 	if header.err != nil {
 		return nil, header.err
 	}
+	if err := header.allowOnly(keys(lgbHeaderKeys)); err != nil {
+		return nil, err
+	}
+	// A parser of the user's own turns the rows of a file into other features than they hold.
+	if _, parser, _ := strings.Cut(trailer, "\nparser:"); parser != "" {
+		return nil, unsupported("a model with a custom parser (parser_config_file)")
+	}
 	link, err := lightGBMLink(header.values["objective"])
 	if err != nil {
 		return nil, err
@@ -121,11 +140,12 @@ func parseLightGBM(text string) (*Model, error) {
 	}
 
 	var trees []forest.Tree
+	treeKeys := keys(lgbTreeKeys)
 	for block := range strings.SplitSeq(body, "\nTree=") {
 		if len(trees) == forest.MaxTrees {
 			return nil, fmt.Errorf("the model is over the limit of %d trees", forest.MaxTrees)
 		}
-		tree, err := lightGBMTree(newSection(block))
+		tree, err := lightGBMTree(newSection("Tree="+block), treeKeys)
 		if err != nil {
 			return nil, fmt.Errorf("tree %d: %w", len(trees), err)
 		}
@@ -152,15 +172,7 @@ func parseLightGBM(text string) (*Model, error) {
 
 // lightGBMLink reads an objective line, such as "binary sigmoid:1".
 func lightGBMLink(objective string) (link, error) {
-	name, option, _ := strings.Cut(objective, " ")
-	switch name {
-	case "regression", "regression_l1", "huber", "fair", "quantile", "mape":
-		if option == "sqrt" {
-			return func(x float64) float64 { return x * math.Abs(x) }, nil
-		}
-		if option == "" {
-			return nil, nil
-		}
+	switch objective {
 	case "", "custom", "lambdarank", "rank_xendcg":
 		return nil, nil
 	case "poisson", "gamma", "tweedie":
@@ -169,6 +181,15 @@ func lightGBMLink(objective string) (link, error) {
 		return sigmoid, nil
 	case "cross_entropy_lambda":
 		return func(x float64) float64 { return math.Log1p(math.Exp(x)) }, nil
+	}
+	switch name, option, _ := strings.Cut(objective, " "); name {
+	case "regression", "regression_l1", "huber", "fair", "quantile", "mape":
+		if option == "sqrt" {
+			return func(x float64) float64 { return x * math.Abs(x) }, nil
+		}
+		if option == "" {
+			return nil, nil
+		}
 	case "binary":
 		slope, err := parseFloat(strings.TrimPrefix(option, "sigmoid:"))
 		if err == nil && slope > 0 && !math.IsInf(slope, 0) {
@@ -178,9 +199,12 @@ func lightGBMLink(objective string) (link, error) {
 	return nil, unsupported("the objective %.80q", objective)
 }
 
-func lightGBMTree(s *section) (forest.Tree, error) {
+func lightGBMTree(s *section, known keySet) (forest.Tree, error) {
 	if linear := s.values["is_linear"]; linear != "" && linear != "0" {
 		return forest.Tree{}, unsupported("linear_tree")
+	}
+	if err := s.allowOnly(known); err != nil {
+		return forest.Tree{}, err
 	}
 	n := s.count("num_leaves", 1, forest.MaxNodes) - 1
 	var (

@@ -34,6 +34,11 @@ func unsupported(format string, args ...any) error {
 	return fmt.Errorf("%s is %w", fmt.Sprintf(format, args...), ErrUnsupported)
 }
 
+// unknownKey refuses a part of a model file that this package has never heard of.
+func unknownKey(name string) error {
+	return fmt.Errorf("%w: it is unknown, and could change the scores", unsupported("the key %.200q", name))
+}
+
 // A Model gives each row one score.
 type Model struct {
 	features []Feature

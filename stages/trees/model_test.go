@@ -2,6 +2,7 @@ package trees_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log"
 	"math"
@@ -110,6 +111,41 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		if _, err := trees.Parse(edited(t, c[0], c[1], c[2])); err == nil || !strings.Contains(err.Error(), c[3]) {
 			t.Errorf("%s with %s: got %v, want %q", c[0], c[2], err, c[3])
 		}
+	}
+}
+
+func TestUnknownPartsAreRefusedByName(t *testing.T) {
+	cases := [][4]string{
+		{lightGBM, "label_index=0", "label_index=0\noutput_scale=2", `"output_scale"`},
+		{lightGBM, "label_index=0", "label_index=0\nmedian_output", `"median_output"`},
+		{lightGBM, "leaf_value=0.5", "leaf_value=0.5\ntree_weight=2", `tree 1: the key "tree_weight"`},
+		{lightGBM, "=regression", "=poisson offset:2", "poisson offset:2"},
+		{lightGBM, "=regression", "=lambdarank sigmoid:2", "lambdarank sigmoid:2"},
+		{lightGBM, "=regression", "=binary sigmoid:1 flip", "flip"},
+		{lightGBM, "end of parameters", "end of parameters\n\nparser:\n{}\nend of parser", "custom parser"},
+		{xgboost, `"float"`, `"embedding"`, `"embedding"`},
+		{xgboost, `"split_type":[0`, `"split_type":[2`, "split_type 2"},
+		{xgboost, `"trees":`, `"tree_info":[1],"trees":`, "tree_info"},
+		{xgboost, `"num_trees"`, `"novel":1,"num_trees"`, "learner.gradient_booster.model.gbtree_model_param.novel"},
+	}
+	// One key from each object of the file, to put a new one beside.
+	for key := range strings.FieldsSeq("learner attributes model cats enc offsets left_children size_leaf_vector base_score") {
+		cases = append(cases, [4]string{xgboost, `"` + key + `"`, `"novel":[2],"` + key + `"`, `novel"`})
+	}
+	cases = append(cases, [4]string{xgboost, `error"`, `error","link":"log"`, "learner.objective.link"})
+	for _, c := range cases {
+		if _, err := trees.Parse(edited(t, c[0], c[1], c[2])); !errors.Is(err, trees.ErrUnsupported) || !strings.Contains(err.Error(), c[3]) {
+			t.Errorf("%s with %s: got %v, want %q", c[0], c[2], err, c[3])
+		}
+	}
+	parse(t, edited(t, xgboost, `"attributes":{}`, `"attributes":{"trained_by":"ann"}`))
+	parse(t, edited(t, lightGBM, "parameters:\n", "parameters:\n[novel: 1]\n"))
+}
+
+func TestWeightsInsideTheModelScaleItsTrees(t *testing.T) {
+	m := parse(t, edited(t, xgboost, `"trees":`, `"weight_drop":[2.5E-1],"trees":`))
+	if got := predict(t, m, 1, trees.Column{Floats: []float64{0}}, trees.Column{Ints: []int64{10}}); got[0] != 0.75 {
+		t.Errorf("got %v, want the base of 0.5 and a quarter of the leaf's 1", got)
 	}
 }
 

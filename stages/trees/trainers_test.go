@@ -10,38 +10,56 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/winnowfeed/winnow/stages/trees"
 )
 
-func TestIntegrationLightGBM(t *testing.T) { agreeWith(t, "lightgbm", 4) }
+func python() string { return cmp.Or(os.Getenv("WINNOW_TEST_PYTHON"), "python3") }
 
-func TestIntegrationXGBoost3(t *testing.T) { agreeWith(t, "xgboost", 3) }
-
-func TestIntegrationXGBoost2(t *testing.T) {
-	folder := os.Getenv("WINNOW_TEST_XGBOOST2")
-	if folder == "" {
-		t.Fatal("set WINNOW_TEST_XGBOOST2 to a folder that holds XGBoost 2; see docs/testing.md")
+func required(t *testing.T, variable, what string) string {
+	value := os.Getenv(variable)
+	if value == "" {
+		t.Fatalf("set %s to %s; see docs/testing.md", variable, what)
 	}
-	t.Setenv("PYTHONPATH", folder)
-	agreeWith(t, "xgboost", 2)
+	return value
 }
 
-// agreeWith checks every model that testdata/train.py makes with a trainer.
-func agreeWith(t *testing.T, trainer string, major int) {
+func TestIntegrationLightGBM(t *testing.T) { agreeWith(t, python(), "lightgbm", `^4\.`) }
+
+func TestIntegrationXGBoost3(t *testing.T) { agreeWith(t, python(), "xgboost", `^3\.`) }
+
+func TestIntegrationXGBoost2(t *testing.T) {
+	t.Setenv("PYTHONPATH", required(t, "WINNOW_TEST_XGBOOST2", "a folder that holds XGBoost 2"))
+	agreeWith(t, python(), "xgboost", `^2\.`)
+}
+
+func TestIntegrationNewestTrainers(t *testing.T) {
+	newest := required(t, "WINNOW_TEST_NEWEST_PYTHON", "an interpreter that has the newest LightGBM and XGBoost")
+	for trainer, version := range map[string]string{"lightgbm": `^(4\.([7-9]|\d\d)|[5-9])`, "xgboost": `^(3\.([4-9]|\d\d)|[4-9])`} {
+		t.Run(trainer, func(t *testing.T) {
+			t.Parallel()
+			agreeWith(t, newest, trainer, version)
+		})
+	}
+}
+
+// agreeWith checks every model that testdata/train.py makes with a trainer, whose version
+// must match a pattern.
+func agreeWith(t *testing.T, python, trainer, wantVersion string) {
 	dir := t.TempDir()
-	python := cmp.Or(os.Getenv("WINNOW_TEST_PYTHON"), "python3")
 	cmd := exec.CommandContext(t.Context(), python, "testdata/train.py", trainer, dir)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "OMP_NUM_THREADS=1"), t.Output()
 	version, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("%v; WINNOW_TEST_PYTHON names the interpreter, see docs/testing.md", err)
+		t.Fatalf("%s: %v; see docs/testing.md", python, err)
 	}
-	if len(version) == 0 || int(version[0]-'0') != major {
-		t.Fatalf("%s is version %q, want %d", trainer, version, major)
+	if !regexp.MustCompile(wantVersion).Match(version) {
+		t.Fatalf("%s is version %q, want %s", trainer, version, wantVersion)
 	}
+	t.Logf("%s %s", trainer, version)
 	models, _ := filepath.Glob(filepath.Join(dir, "*.model"))
 	if len(models) < 25 {
 		t.Fatalf("only %d models were trained", len(models))

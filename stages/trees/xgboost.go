@@ -2,6 +2,7 @@ package trees
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ type xgbFile struct {
 type xgbLearner struct {
 	Attributes   map[string]string
 	FeatureNames []string   `json:"feature_names"`
+	FeatureTypes []string   `json:"feature_types"`
 	Booster      xgbBooster `json:"gradient_booster"`
 	Objective    struct{ Name string }
 	Param        struct {
@@ -36,12 +38,14 @@ type xgbLearner struct {
 type xgbBooster struct {
 	Name       string
 	Model      xgbModel
-	GBTree     struct{ Model xgbModel } // where dart keeps its trees
-	WeightDrop []xgbFloat               `json:"weight_drop"`
+	GBTree     struct{ Model xgbModel } // where a booster named dart keeps its trees
+	WeightDrop []xgbFloat               `json:"weight_drop"` // and their weights
 }
 
 type xgbModel struct {
 	Trees      []json.RawMessage // decoded one by one, which bounds the memory
+	WeightDrop []xgbFloat        `json:"weight_drop"` // where newer versions keep dart's weights, in a booster named gbtree
+	Outputs    []int             `json:"tree_info"`   // the output to which each tree adds
 	Iterations []int             `json:"iteration_indptr"`
 	Param      struct {
 		NumTrees int `json:"num_trees,string"`
@@ -97,7 +101,8 @@ func quoteWords(data []byte) []byte {
 
 func parseXGBoost(data []byte) (*Model, error) {
 	var file xgbFile
-	err := json.Unmarshal(quoteWords(data), &file)
+	data = quoteWords(data)
+	err := json.Unmarshal(data, &file)
 	switch {
 	case file.TreeInfo != nil:
 		return nil, fmt.Errorf("%w; write the model with save_model", unsupported("LightGBM's JSON dump"))
@@ -124,6 +129,9 @@ func parseXGBoost(data []byte) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := xgbFileKeys().check(data, ""); err != nil {
+		return nil, err
+	}
 	features, err := l.features(model.Cats.Enc)
 	if err != nil {
 		return nil, err
@@ -143,7 +151,7 @@ func (l *xgbLearner) link() (base float64, _ link, err error) {
 	var f link
 	switch l.Objective.Name {
 	case "reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror", "reg:quantileerror",
-		"binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map":
+		"reg:expectileerror", "binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map":
 	case "binary:logistic", "reg:logistic":
 		base, f = -math.Log(float64(1/float32(base)-1)), sigmoid // near 1, the float32 rounding shows
 	case "count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft":
@@ -171,6 +179,11 @@ func (l *xgbLearner) features(categories []xgbCategories) ([]Feature, error) {
 	}
 	if len(l.FeatureNames) != 0 && len(l.FeatureNames) != n || len(categories) != 0 && len(categories) != n {
 		return nil, fmt.Errorf("feature_names or cats disagrees with the num_feature of %d", n)
+	}
+	for _, kind := range l.FeatureTypes {
+		if !slices.Contains([]string{"float", "int", "i", "q", "c"}, kind) {
+			return nil, unsupported("the feature type %.40q", kind)
+		}
 	}
 	features := make([]Feature, n)
 	for i := range features {
@@ -219,6 +232,15 @@ func (c xgbCategories) labels() (labels []string, _ error) {
 
 func (l *xgbLearner) trees(model *xgbModel, features []Feature) ([]forest.Tree, error) {
 	n, weights := len(model.Trees), l.Booster.WeightDrop
+	if len(model.WeightDrop) > 0 {
+		if len(weights) > 0 {
+			return nil, unsupported("weight_drop in both the booster and its model")
+		}
+		weights = model.WeightDrop
+	}
+	if slices.ContainsFunc(model.Outputs, func(output int) bool { return output != 0 }) {
+		return nil, unsupported("a tree_info that names several outputs")
+	}
 	if n != model.Param.NumTrees || (l.Booster.Name == "dart" || len(weights) > 0) && n != len(weights) {
 		return nil, fmt.Errorf("num_trees or weight_drop disagrees with the %d trees", n)
 	}
@@ -235,11 +257,17 @@ func (l *xgbLearner) trees(model *xgbModel, features []Feature) ([]forest.Tree, 
 		n = model.Iterations[i+1]
 	}
 	trees, spareWords := make([]forest.Tree, n), forest.MaxCategoryWords
+	treeKeys := xgbTreeKeys()
 	for i := range trees {
 		var t xgbTree
 		err := json.Unmarshal(model.Trees[i], &t)
 		if err == nil {
 			trees[i], err = t.convert(features, &spareWords)
+		}
+		// An unknown key is the likeliest cause of a tree that makes no sense, but one with
+		// vector leaves has keys of its own and is better refused as what it is.
+		if !errors.Is(err, ErrUnsupported) {
+			err = cmp.Or(treeKeys.check(model.Trees[i], ""), err)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("tree %d: %w", i, err)

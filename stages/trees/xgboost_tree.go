@@ -76,6 +76,8 @@ func (t *xgbTree) convert(features []Feature, spareWords *int) (tree forest.Tree
 			// XGBoost sends the members of the set right.
 			node.Left, node.Right, node.MissingLeft = node.Right, node.Left, !node.MissingLeft
 			node.Categories, features[feature].narrow = sets[i], true
+		case t.Type[i] != 1:
+			return tree, unsupported("split_type %d", t.Type[i])
 		default:
 			return tree, fmt.Errorf("node %d is not a sound split of type %d", i, t.Type[i])
 		}

@@ -8,6 +8,7 @@ to standard output.
 """
 
 import json
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -102,16 +103,25 @@ def train_lightgbm(folder: Path) -> None:
     def refused(name: str, words: str, x: pd.DataFrame, codes: bool = False, **params: Any) -> None:
         fit(name, x, "grade", params, codes)[1].with_suffix(".refused").write_text(words)
 
-    for objective in ("regression", "regression_l1", "huber", "fair", "quantile", "mape"):
-        case(objective, objective=objective)
-    for objective in ("poisson", "gamma", "tweedie"):
-        case(objective, "positive", objective=objective)
-    for objective in ("cross_entropy", "cross_entropy_lambda"):
-        case(objective, "share", objective=objective)
-    for objective in ("lambdarank", "rank_xendcg"):
-        case(objective, "grade", objective=objective)
+    boosters: dict[str, Params] = {
+        "gbdt": {},
+        "dart": {"drop_rate": 0.4},
+        "rf": {"bagging_freq": 1, "bagging_fraction": 0.6},
+    }
+    for kind, objectives in {
+        "real": "regression regression_l1 huber fair quantile mape",
+        "positive": "poisson gamma tweedie",
+        "share": "cross_entropy cross_entropy_lambda",
+        "binary": "binary",
+        "grade": "lambdarank rank_xendcg",
+    }.items():
+        for objective in objectives.split():
+            for boosting, params in boosters.items():
+                case(f"{objective}_{boosting}", kind, objective=objective, boosting=boosting, num_leaves=12, **params)
+    case("monotone", monotone_constraints=[1, 0, 0, 0, 0])
+    for objective in ("regression_l1", "huber", "fair", "quantile", "mape", "poisson", "gamma", "tweedie"):
+        case(f"sqrt_{objective}", "positive", objective=objective, reg_sqrt=True, num_leaves=4)
     case("sqrt", reg_sqrt=True)
-    case("binary", "binary", objective="binary")
     case("sigmoid", "binary", objective="binary", sigmoid=0.7, codes=True)
     case("custom", objective=lambda p, data: (p - data.get_label(), np.ones_like(p)))
     case("stumps", num_leaves=2)
@@ -121,8 +131,6 @@ def train_lightgbm(folder: Path) -> None:
     case("zero_as_missing", zero_as_missing=True, codes=True)
     case("no_missing", use_missing=False, codes=True)
     case("one_hot", codes=True, max_cat_to_onehot=100)
-    case("forest", "binary", objective="binary", boosting="rf", bagging_freq=1, bagging_fraction=0.6)
-    case("dart", boosting="dart", drop_rate=0.4)
     case("early_stop", learning_rate=0.9, early_stopping_round=3)
     case("pandas", pandas=True)
 
@@ -140,6 +148,7 @@ def train_xgboost(folder: Path) -> None:
     import xgboost
 
     print(xgboost.__version__)
+    xgboost.set_config(verbosity=0)  # some of what users still train is deprecated
     lists_categories = not xgboost.__version__.startswith(("2.", "3.0."))
 
     def splits(booster: Any) -> list[tuple[str, float]]:
@@ -167,7 +176,7 @@ def train_xgboost(folder: Path) -> None:
         data = matrix(x, codes, y := target(x, kind))
         if name.startswith("rank"):
             data.set_group(GROUPS)
-        if name == "survival_aft":
+        if name.startswith("survival_aft"):
             data.set_info(label_lower_bound=y, label_upper_bound=y)
         stop = {}
         if name == "early_stop":
@@ -183,39 +192,66 @@ def train_xgboost(folder: Path) -> None:
         (folder / f"{name}.model").write_bytes(booster.save_raw(form))
         (folder / f"{name}.refused").write_text(words)
 
-    for kind, objectives in {
-        "real": "reg:squarederror reg:pseudohubererror reg:absoluteerror",
-        "positive": "reg:squaredlogerror count:poisson reg:gamma reg:tweedie survival:cox survival:aft",
-        "share": "reg:logistic",
-        "binary": "binary:logistic binary:logitraw binary:hinge rank:map",
-        "grade": "rank:pairwise rank:ndcg",
-    }.items():
-        for objective in objectives.split():
-            case(objective.replace(":", "_"), kind, objective=objective, max_depth=4)
-    case("quantile", objective="reg:quantileerror", quantile_alpha=0.8)
+    def objectives() -> list[str]:
+        """Return every objective that this XGBoost has, which it lists on being asked for another."""
+        try:
+            xgboost.train({"objective": "?"}, matrix(frame(9), False, np.zeros(9)), 1)
+        except xgboost.core.XGBoostError as error:
+            if found := re.findall(r"Objective candidate: (\S+)", str(error)):
+                return found
+        raise RuntimeError("XGBoost did not list its objectives")
+
+    boosters: dict[str, Params] = {
+        "gbtree": {},
+        "dart": {"booster": "dart", "rate_drop": 0.4},
+        "forest": {"num_parallel_tree": 2, "subsample": 0.6},
+    }
+    kinds = {"binary": "binary", "rank": "binary", "reg:logistic": "share", "reg:squarederror": "real"}
+    needs: dict[str, Params] = {
+        "reg:quantileerror": {"quantile_alpha": 0.8},
+        "reg:expectileerror": {"expectile_alpha": 0.8},
+    }
+    no_forests = ("reg:absoluteerror", "reg:quantileerror") if xgboost.__version__.startswith("2.") else ()
+    for objective in objectives():
+        family = objective.partition(":")[0]
+        if family == "multi":
+            continue
+        kind = kinds.get(objective, kinds.get(family, "positive"))
+        for booster, params in boosters.items():
+            if booster == "forest" and objective in no_forests:
+                continue
+            name = f"{objective.replace(':', '_')}_{booster}"
+            case(name, kind, objective=objective, max_depth=4, **params, **needs.get(objective, {}))
+    case("rank_unbiased", "binary", objective="rank:ndcg", lambdarank_unbiased=True, lambdarank_pair_method="topk")
+    case("rank_grades", "grade", objective="rank:ndcg")
     case("base_score", "binary", objective="binary:logistic", base_score=0.9999)
     case("deep", max_depth=12)
     case("pruned", tree_method="exact", gamma=8)
     case("no_split", gamma=1e12)
-    case("forest", num_parallel_tree=3, subsample=0.6)
-    case("dart", booster="dart", rate_drop=0.4)
+    case("dropout", rate_drop=0.4, normalize_type="forest")  # newer versions drop trees without booster="dart"
+    case("dart_forest", codes=True, booster="dart", rate_drop=0.4, num_parallel_tree=2)
     case("partition", codes=True)
     case("one_hot", codes=True, max_cat_to_onehot=100)
     case("early_stop", eta=1)
 
     x, held = frame(800), frame(200)
-    estimator = xgboost.XGBRegressor(n_estimators=50, learning_rate=1, early_stopping_rounds=3, n_jobs=1)
-    estimator.fit(x, target(x), eval_set=[(held, target(held))], verbose=False)
-    estimator.__dict__["_estimator_type"] = "regressor"  # XGBoost 2 expects it of scikit-learn, which dropped it
-    estimator.save_model(saved := folder / "estimator.json")
-    rows = probes(x, splits(estimator.get_booster()))
-    record(saved.rename(saved.with_suffix(".model")), rows, estimator.predict(rows))
+    for booster, params in boosters.items():
+        estimator = xgboost.XGBRegressor(n_estimators=50, learning_rate=1, early_stopping_rounds=3, n_jobs=1, **params)
+        estimator.fit(x, target(x), eval_set=[(held, target(held))], verbose=False)
+        estimator.__dict__["_estimator_type"] = "regressor"  # XGBoost 2 expects what scikit-learn dropped
+        estimator.save_model(saved := folder / f"estimator_{booster}.json")
+        rows = probes(x, splits(estimator.get_booster()))
+        record(saved.rename(saved.with_suffix(".model")), rows, estimator.predict(rows))
 
     y = target(x, "grade")
     refused("multiclass", "multiclass", x, y, objective="multi:softprob", num_class=4)
     refused("linear", "gblinear", x, y, booster="gblinear")
     refused("binary_format", "UBJSON", x, y, form="ubj")
     refused("vector", "vector leaves", x, np.c_[y, y], multi_strategy="multi_output_tree")
+    for objective, params in needs.items():
+        if objective in objectives():
+            levels: Params = {name: [0.2, 0.8] for name in params}
+            refused(f"several_{objective[4:]}", "several targets", x, y, objective=objective, **levels)
     if lists_categories:
         case("pandas", pandas=True)
         refused("accents", "not ASCII", x.assign(city=pd.Categorical(["éa", "ø"] * 400)), y)
