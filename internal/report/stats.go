@@ -21,6 +21,8 @@ const (
 // A ratio estimates Σx/Σy from one (x, y) for each user, by Welford's updates.
 type ratio struct {
 	n, active  float64 // users, and those whose x is not 0
+	counted    float64 // users whose y is not 0
+	signed     bool    // whether any x is negative
 	x, y       float64 // means
 	xx, xy, yy float64 // sums of products of deviations
 }
@@ -29,6 +31,10 @@ func (r *ratio) add(x, y float64) {
 	if r.n++; x != 0 {
 		r.active++
 	}
+	if y != 0 {
+		r.counted++
+	}
+	r.signed = r.signed || x < 0
 	dx, dy := x-r.x, y-r.y
 	r.x += dx / r.n
 	r.y += dy / r.n
@@ -43,6 +49,23 @@ func (r ratio) value() float64 { return r.x / r.y }
 func (r ratio) variance() float64 {
 	v := r.value()
 	return max(r.xx-2*v*r.xy+v*v*r.yy, 0) / (r.n * (r.n - 1) * r.y * r.y)
+}
+
+// userVariance is the variance of one user's value.
+func (r ratio) userVariance() float64 { return r.variance() * (r.counted - 1) }
+
+// constant reports whether all users have the same value, but for rounding.
+func (r ratio) constant() bool { return r.userVariance() <= 1e-12*square(r.value()) }
+
+// idle is the number of users who could have had something to count, and have nothing.
+func (r ratio) idle() float64 { return r.counted - r.active }
+
+// typicalActive is the root mean square of the active users' values, with the sign of their mean.
+func (r ratio) typicalActive() float64 {
+	if r.active == 0 {
+		return 0
+	}
+	return math.Copysign(math.Sqrt((r.userVariance()+square(r.value()))*r.counted/r.active), r.value())
 }
 
 // varianceBeside is r's variance in a comparison with other. A small arm, such as a
@@ -64,11 +87,12 @@ func (r ratio) estimate(arm string) Estimate {
 	return Estimate{Arm: arm, Value: new(r.value())}
 }
 
-// against compares r with the control: Welch's interval for the difference, and
-// Fieller's for the lift, which excludes 0 exactly when Welch's does.
+// against compares r with the control, by combining the margins of the two (Zou and
+// Donner's MOVER). With equal margins that gives Welch's interval for the difference,
+// and Fieller's for the lift. Either excludes 0 exactly when the other does.
 func (r ratio) against(control ratio, arm string) Estimate {
 	e := r.estimate(arm)
-	if r.y == 0 || control.y == 0 || min(r.n, control.n)*(r.active+control.active) < minActive*(r.n+control.n) {
+	if min(r.counted, control.counted) < minActive || min(r.n, control.n)*(r.active+control.active) < minActive*(r.n+control.n) {
 		return e
 	}
 	t, c := r.value(), control.value()
@@ -76,17 +100,16 @@ func (r ratio) against(control ratio, arm string) Estimate {
 	if math.Abs(t-c) <= 1e-9*math.Abs(c) {
 		t = c // or rounding would be significant in a metric that never varies
 	}
-	var q float64
+	q := distuv.UnitNormal.Quantile(0.975)
 	if v := vt + vc; v > 0 {
 		freedom := 1 / (square(vt/v)/(r.n-1) + square(vc/v)/(control.n-1))
 		q = distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(0.975)
 	}
-	margin := q * math.Sqrt(vt+vc)
-	e.Difference = &Interval{t - c, t - c - margin, t - c + margin}
-	e.Significant = math.Abs(t-c) > margin
-	if a := c*c - q*q*vc; c > 0 && a > 0 {
-		margin := q * math.Sqrt(a*vt+t*t*vc)
-		e.Lift = &Interval{t/c - 1, (t*c-margin)/a - 1, (t*c+margin)/a - 1}
+	mt, mc := r.marginsBeside(control, q), control.marginsBeside(r, q)
+	e.Difference = &Interval{t - c, t - c - math.Hypot(mt.below, mc.above), t - c + math.Hypot(mt.above, mc.below)}
+	e.Significant = e.Difference.Low > 0 || e.Difference.High < 0
+	if c > mc.below {
+		e.Lift = &Interval{t/c - 1, lowestRatio(t, mt.below, c, mc) - 1, -lowestRatio(-t, mt.above, c, mc) - 1}
 	}
 	return e
 }

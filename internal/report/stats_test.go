@@ -104,6 +104,77 @@ func TestEdgesOfAComparison(t *testing.T) {
 	}
 }
 
+func converting(converted, users int) (r ratio) {
+	for i := range users {
+		if i < converted {
+			r.add(1, 1)
+		} else {
+			r.add(0, 1)
+		}
+	}
+	return r
+}
+
+func TestArmsWithNoVarianceHaveWidth(t *testing.T) {
+	lift := converting(0, 200).against(converting(20, 200), "b").Lift
+	if lift.Low != -1 || math.Abs(lift.High+0.8) > 0.02 {
+		t.Errorf("0 of 200 against 20 of 200: got %+v, want -100%% to about -80%%", lift)
+	}
+	// Newcombe's intervals, worked out from Wilson's for each arm.
+	for _, c := range []struct {
+		arm, control int
+		low, high    float64
+	}{
+		{0, 20, -0.149, -0.061}, {20, 0, 0.061, 0.149}, {200, 180, 0.061, 0.149}, {180, 200, -0.149, -0.061},
+		{200, 200, -0.019, 0.019}, {200, 0, 0.973, 1}, {0, 200, -1, -0.973}, {200, 197, -0.006, 0.043},
+	} {
+		got := converting(c.arm, 200).against(converting(c.control, 200), "b").Difference
+		if !(math.Abs(got.Low-c.low) < 0.008 && math.Abs(got.High-c.high) < 0.008) {
+			t.Errorf("%d against %d of 200: got %+v, want about %v to %v", c.arm, c.control, got, c.low, c.high)
+		}
+	}
+}
+
+func TestIntervalsCoverExtremeRates(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 3))
+	draw := func(rate float64) ratio {
+		converted := 0
+		for range 200 {
+			if rng.Float64() < rate {
+				converted++
+			}
+		}
+		return converting(converted, 200)
+	}
+	for _, rates := range [][2]float64{{0.005, 0.2}, {0.015, 0.2}, {0.2, 0.01}, {0.995, 0.99}, {0.999, 0.98}, {0.99, 0.8}} {
+		missed, difference, lift := 0, rates[0]-rates[1], rates[0]/rates[1]-1
+		for range 1000 {
+			e := draw(rates[0]).against(draw(rates[1]), "b")
+			if e.Lift != nil && e.Lift.Low < -1-1e-9 {
+				t.Fatalf("a count cannot fall by more than all of it: %+v", e.Lift)
+			}
+			if d, l := e.Difference, e.Lift; !(d.Low <= difference && difference <= d.High) || l != nil && !(l.Low <= lift && lift <= l.High) {
+				missed++
+			}
+		}
+		if missed > 80 {
+			t.Errorf("at the rates %v, %d of 1,000 trials miss the truth", rates, missed)
+		}
+	}
+}
+
+func TestAMeanOfOneUsersValuesIsTooLittleData(t *testing.T) {
+	var arm, control ratio
+	for i := range 200 {
+		control.add(float64(1+i%5), 1)
+		arm.add(0, 0)
+	}
+	arm.add(1, 1)
+	if e := arm.against(control, "b"); e.Difference != nil {
+		t.Errorf("got %+v", e.Difference)
+	}
+}
+
 func TestSampleRatio(t *testing.T) {
 	// With three arms, p is exp(-χ²/2), and χ² here is 400/500 + 400/300.
 	got := checkSampleRatio([]Arm{{Weight: 0.5, Users: 520}, {Weight: 0.3, Users: 280}, {Weight: 0.2, Users: 200}})
