@@ -4,10 +4,12 @@
 package openfeature
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/open-feature/go-sdk/openfeature"
@@ -27,8 +29,9 @@ const budget = 100 * time.Millisecond
 // the request's attributes.
 //
 // A flag that is absent, fails, or has a value that the parameter refuses leaves the
-// default, and all but the first are logged. A flag that the provider resolved by a
-// split or by targeting is reported as an experiment, with its variant as the arm.
+// default, and all but the first are logged. A flag is reported as an experiment
+// unless the provider's reason says that the user was given no arm, as for a static or
+// disabled flag. The arm is the variant or, if the provider names none, the value.
 func Source(client openfeature.IClient, feed *pipeline.Pipeline, log *slog.Logger, names ...string) (experiment.Source, error) {
 	s := &source{client: client, feed: feed, log: log, params: feed.Params(), logLimit: rate.Sometimes{Interval: 10 * time.Second}}
 	for _, name := range names {
@@ -73,11 +76,31 @@ func (s *source) Assign(ctx context.Context, req *pipeline.Request) (params pipe
 			continue
 		}
 		params[p.Name()] = value
-		if details.Variant != "" && (details.Reason == openfeature.SplitReason || details.Reason == openfeature.TargetingMatchReason) {
-			arms = append(arms, pipeline.Arm{Experiment: p.Name(), Name: details.Variant, Control: value == s.feed.Setting(p.Name())})
+		if arm := armOf(details, value); arm != "" {
+			arms = append(arms, pipeline.Arm{Experiment: p.Name(), Name: arm, Control: value == s.feed.Setting(p.Name())})
 		}
 	}
 	return params, arms
+}
+
+// armOf names the arm that an evaluation put the user in, or returns "" for none. Providers
+// make up reasons of their own, so a reason counts as an assignment unless known not to.
+func armOf(details openfeature.ResolutionDetail, value any) string {
+	switch openfeature.Reason(strings.ToUpper(string(details.Reason))) {
+	case openfeature.StaticReason, openfeature.DefaultReason, openfeature.DisabledReason, openfeature.ErrorReason,
+		"OFF", "PREREQUISITE_FAILED", // LaunchDarkly
+		"OFFLINE": // GO Feature Flag
+		return ""
+	case "", openfeature.UnknownReason, openfeature.CachedReason, "STALE":
+		return details.Variant // Without one, nothing suggests that the flag varies.
+	}
+	if details.Variant != "" {
+		return details.Variant
+	}
+	if duration, ok := value.(time.Duration); ok {
+		return span.Format(duration)
+	}
+	return cmp.Or(fmt.Sprint(value), `""`)
 }
 
 func (s *source) evaluate(ctx context.Context, name string, who openfeature.EvaluationContext) (any, openfeature.ResolutionDetail, error) {

@@ -68,3 +68,41 @@ func TestParametersComeFromAProvider(t *testing.T) {
 		t.Error("an unknown parameter was accepted")
 	}
 }
+
+func TestAProvidersOwnReasonsGiveArms(t *testing.T) {
+	// The provider answers with the reason and the variant that the request asks for.
+	evaluate := func(_ memprovider.InMemoryFlag, who of.FlattenedContext) (any, of.ProviderResolutionDetail) {
+		return "7d", of.ProviderResolutionDetail{Reason: of.Reason(who["reason"].(string)), Variant: who["variant"].(string)}
+	}
+	flags := map[string]memprovider.InMemoryFlag{"age": {State: memprovider.Enabled, ContextEvaluator: &evaluate}}
+	if err := of.SetNamedProviderAndWait(t.Name(), memprovider.NewInMemoryProvider(flags)); err != nil {
+		t.Fatal(err)
+	}
+	defer of.Shutdown()
+	feed, err := pipeline.New("home", pipeline.SourceFunc(pipeline.Spec{Name: "source", Params: []pipeline.Param{experiment.Duration("age", time.Hour)}},
+		func(context.Context, *pipeline.Request, *pipeline.Candidates) error { return nil }))
+	if err != nil {
+		t.Fatal(err)
+	}
+	source, err := openfeature.Source(of.NewClient(t.Name()), feed, slog.Default())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct{ reasons, variant, want string }{
+		{"SPLIT TARGETING_MATCH TARGETING_MATCH_SPLIT RULE_MATCH FALLTHROUGH CACHED STALE UNKNOWN novel", "week", "week"},
+		{"SPLIT RULE_MATCH FALLTHROUGH", "", "7d"},
+		{"STATIC static DEFAULT DISABLED OFF PREREQUISITE_FAILED OFFLINE", "week", ""},
+		{"UNKNOWN CACHED", "", ""},
+	} {
+		for reason := range strings.FieldsSeq(c.reasons) {
+			_, arms := source.Assign(t.Context(), &pipeline.Request{User: "ann", Attributes: map[string]string{"reason": reason, "variant": c.variant}})
+			got := ""
+			for _, arm := range arms {
+				got += arm.Name
+			}
+			if got != c.want {
+				t.Errorf("%s with the variant %q: got the arm %q, want %q", reason, c.variant, got, c.want)
+			}
+		}
+	}
+}
