@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/expr-lang/expr/ast"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/internal/span"
@@ -45,7 +46,11 @@ func (c *compiler) unary(n *ast.UnaryNode) term {
 	case "+":
 		return c.want(number, n.Node)
 	case "-":
-		return numberOf(arithmetic["-"].of(constant(0.0), c.want(number, n.Node).floats))
+		t := numberOf(arithmetic["-"].of(constant(0.0), c.want(number, n.Node).floats))
+		if literal, ok := n.Node.(*ast.IntegerNode); ok { // so that a negative id compares exactly
+			t.ints = constant(-int64(literal.Value))
+		}
+		return t
 	}
 	return conditionOf(arithmetic["-"].of(constant(1.0), c.want(condition, n.Node).floats))
 }
@@ -63,7 +68,9 @@ func (c *compiler) binary(n *ast.BinaryNode) term {
 		return conditionOf(logic(d).of(c.want(condition, n.Left).floats, c.want(condition, n.Right).floats))
 	}
 	if test, ok := textTests[op]; ok {
-		return conditionOf(combine(c.want(text, n.Left).texts, c.want(text, n.Right).texts, func(a, b string) float64 { return truth(test(a, b)) }))
+		return conditionOf(combine(c.want(text, n.Left).texts, c.want(text, n.Right).texts, func(a, b string) float64 {
+			return truth(test(norm.NFC.String(a), norm.NFC.String(b))) // as labels are stored, but a space here is meant
+		}))
 	}
 	switch {
 	case op == "??":
@@ -72,11 +79,11 @@ func (c *compiler) binary(n *ast.BinaryNode) term {
 		return c.in(n.Left, n.Right)
 	case op == "matches":
 		// A pattern from a request would be a program, not data.
-		pattern, err := regexp.Compile(c.quoted(n.Right))
+		pattern, err := regexp.Compile(norm.NFC.String(c.quoted(n.Right)))
 		if err != nil {
 			return c.fail(n.Right, "%v", err)
 		}
-		return conditionOf(apply(c.want(text, n.Left).texts, func(s string) float64 { return truth(pattern.MatchString(s)) }))
+		return conditionOf(apply(c.want(text, n.Left).texts, func(s string) float64 { return truth(pattern.MatchString(norm.NFC.String(s))) }))
 	case comparison[string](op) == nil:
 		return c.fail(n, "the operator %s cannot be used in a formula", op)
 	}
@@ -92,7 +99,8 @@ func (c *compiler) binary(n *ast.BinaryNode) term {
 	case x.kind != y.kind:
 		return c.fail(n, "%.60s is %s, but %.60s is %s", n.Left, x.kind, n.Right, y.kind)
 	case x.kind == text:
-		return conditionOf(combine(x.texts, y.texts, comparison[string](op)))
+		compare := comparison[string](op)
+		return conditionOf(combine(x.texts, y.texts, func(a, b string) float64 { return compare(attr.Comparable(a), attr.Comparable(b)) }))
 	case x.ints != nil && y.ints != nil:
 		return conditionOf(combine(x.ints, y.ints, comparison[int64](op)))
 	default:
@@ -143,7 +151,7 @@ func (c *compiler) in(value, among ast.Node) term {
 	found := constant(0.0)
 	for _, node := range array.Nodes {
 		if s, ok := node.(*ast.StringNode); ok && x.kind == text {
-			quoted[s.Value] = true
+			quoted[attr.Comparable(s.Value)] = true
 			continue
 		}
 		equal := &ast.BinaryNode{Operator: "==", Left: value, Right: node}
@@ -151,7 +159,7 @@ func (c *compiler) in(value, among ast.Node) term {
 		found = logic(1).of(found, c.term(equal).floats)
 	}
 	if len(quoted) > 0 {
-		found = logic(1).of(found, apply(x.texts, func(s string) float64 { return truth(quoted[s]) }))
+		found = logic(1).of(found, apply(x.texts, func(s string) float64 { return truth(quoted[attr.Comparable(s)]) }))
 	}
 	return conditionOf(found)
 }
@@ -162,7 +170,7 @@ func inColumn(x vector[string], lists pipeline.Column[[]pipeline.ID]) vector[flo
 		values := x(f, f.texts.push(len(buf)))
 		for i, ids := range lists.In(f.batch)[:len(buf)] {
 			if buf[i] = math.NaN(); ids != nil && values[i] != "" {
-				buf[i] = truth(slices.Contains(ids, pipeline.IDOf(values[i])))
+				buf[i] = truth(slices.Contains(ids, pipeline.IDOf(attr.Text(values[i]))))
 			}
 		}
 		return buf

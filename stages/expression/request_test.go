@@ -49,3 +49,25 @@ func TestFormulasThatWouldMisleadAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestTextIsComparedAsLabelsAreStored(t *testing.T) {
+	const composed, decomposed = "caf\u00e9", "cafe\u0301"
+	label, id := pipeline.Label("label"), pipeline.Int("id")
+	for formula, want := range map[string]string{
+		`label == "True"`:                     "1",
+		`label == request.place`:              "2",
+		`label in ["` + decomposed + `"]`:     "2",
+		`label endsWith request.place`:        "2",
+		`label contains " "`:                  "",
+		`request.place in tags`:               "1",
+		`request.place matches "^caf\u00e9$"`: "1 2",
+		`id == -1893456789012345679`:          "2",
+	} {
+		page := pipelinetest.Run(t, pipeline.Request{Attributes: map[string]string{"place": decomposed}},
+			pipelinetest.Items("1", "2"), pipelinetest.Fill(label, "true", composed), pipelinetest.Fill(id, -1893456789012345678, -1893456789012345679),
+			pipelinetest.Fill(tags, []pipeline.ID{pipeline.IDOf(composed)}, nil), expression.Filter(formula, label, id, tags))
+		if got := strings.Join(pipelinetest.IDs(page), " "); got != want {
+			t.Errorf("%s: got %q, want %q", formula, got, want)
+		}
+	}
+}

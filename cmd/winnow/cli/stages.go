@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 	"github.com/winnowfeed/winnow/stages"
@@ -107,12 +109,15 @@ type whereArgs struct {
 func newWhere(env Env, a whereArgs) (pipeline.Stage, error) {
 	bounded, listed := a.Min != nil || a.Max != nil, a.In != nil || a.NotIn != nil
 	if bounded == listed {
-		return nil, errors.New("where needs either min and max, for a number, or in and not_in, for a label")
+		return nil, errors.New("where needs either min and max, for a number, or in and not_in, for a label or an int")
 	}
 	if listed {
-		return stages.Where(pipeline.Label(a.Column), func(label string) bool {
-			return (a.In == nil || slices.Contains(a.In, label)) && !slices.Contains(a.NotIn, label)
-		}), nil
+		in, notIn := labelSet(a.In), labelSet(a.NotIn)
+		passes := func(label string) bool { return (a.In == nil || in[label]) && !notIn[label] }
+		if env.columns[a.Column] == pipeline.TypeInt {
+			return whereInt(a, passes)
+		}
+		return stages.Where(pipeline.Label(a.Column), func(label string) bool { return passes(attr.Comparable(label)) }), nil
 	}
 	lo, hi := *cmp.Or(a.Min, new(math.Inf(-1))), *cmp.Or(a.Max, new(math.Inf(1)))
 	if lo > hi {
@@ -123,6 +128,29 @@ func newWhere(env Env, a whereArgs) (pipeline.Stage, error) {
 		return stages.Where(pipeline.Int(a.Column), func(n int64) bool { return n != pipeline.MissingInt && within(float64(n)) }), nil
 	}
 	return stages.Where(pipeline.Float(a.Column), within), nil
+}
+
+func labelSet(labels []string) map[string]bool {
+	set := map[string]bool{}
+	for _, label := range labels {
+		set[attr.Comparable(label)] = true
+	}
+	return set
+}
+
+// whereInt matches a column of ints, such as ids, against the lists of a where stage.
+func whereInt(a whereArgs, passes func(label string) bool) (pipeline.Stage, error) {
+	for _, text := range slices.Concat(a.In, a.NotIn) {
+		if n, err := strconv.ParseInt(text, 10, 64); err != nil || strconv.FormatInt(n, 10) != text {
+			return nil, fmt.Errorf("%q holds ints, so it would never match %q", a.Column, text)
+		}
+	}
+	return stages.Where(pipeline.Int(a.Column), func(n int64) bool {
+		if n == pipeline.MissingInt {
+			return a.In == nil
+		}
+		return passes(strconv.FormatInt(n, 10))
+	}), nil
 }
 
 type termArgs struct {

@@ -78,6 +78,11 @@ func TestScoringStages(t *testing.T) {
 		"b=0.8 a=0.6 []": {head, "{stage: score, expr: source.nearest}"},
 		"a=7.5 b=4 []":   {head, "dot", "{stage: decay, column: at, half_life: 1d}"},
 		"b=0.8 []":       {head, "cosine", "{stage: filter, expr: lang == request.lang}"},
+		"a=0.6 []":       {head, "cosine", "{stage: where, column: lang, in: [' en']}"},
+		"a=-1 []": {
+			head, fmt.Sprintf("{stage: where, column: at, not_in: [%d]}", scoringNow.Unix()),
+			"{stage: weighted_sum, terms: [{column: at}]}", "{stage: score, expr: (score - now) / duration('2d')}",
+		},
 		"a=63 b=8 []": {
 			head, "{stage: dot, into: d}",
 			"{stage: compute, into: old, expr: 'float(now - at > params.age) * 3', params: {age: 1d}}",
