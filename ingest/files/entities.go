@@ -62,6 +62,7 @@ func entries(r io.Reader, entity string, config Config, schema featureclient.Sch
 		fields = []*field{id, published}
 	}
 	attrs := &attributes{fields: fields, declared: declare(entity, config, schema), known: map[string]*attribute{}}
+	checker := ingest.NewChecker(schema)
 	source := source{in: r, config: config, kind: entity + "s", fields: fields}
 	return rows(source, func(t *table.Reader) (e entry, err error) {
 		if e.ID, err = id.id(); err != nil {
@@ -77,9 +78,9 @@ func entries(r io.Reader, entity string, config Config, schema featureclient.Sch
 		}
 		// What a writer would refuse is refused here, where the line is known.
 		if entity == featureclient.Item {
-			err = e.item().Validate(schema.Attributes)
+			err = checker.Item(e.item())
 		} else {
-			err = e.user().Validate(schema.Attributes)
+			err = checker.User(e.user())
 		}
 		if err != nil {
 			return e, t.Errorf("%w", err)

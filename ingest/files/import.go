@@ -67,6 +67,9 @@ func (d *Dataset) Import(ctx context.Context, writer *ingest.Writer, features *f
 }
 
 func (d *Dataset) storeItems(ctx context.Context, writer *ingest.Writer, shift time.Duration) error {
+	if err := writer.SettleItems(ctx, d.AllItems()); err != nil {
+		return err
+	}
 	return inBatches(ctx, d.AllItems(), catalogueBatch, func(ctx context.Context, batch []ingest.Item) error {
 		for i, item := range batch {
 			if !item.Published.IsZero() {
@@ -79,15 +82,14 @@ func (d *Dataset) storeItems(ctx context.Context, writer *ingest.Writer, shift t
 
 // StoreUsers stores the attributes of the users, and nothing else.
 func (d *Dataset) StoreUsers(ctx context.Context, writer *ingest.Writer) error {
-	if err := inBatches(ctx, d.AllUsers(), catalogueBatch, writer.PutUsers); err != nil {
+	err := writer.SettleUsers(ctx, d.AllUsers())
+	if err == nil {
+		err = inBatches(ctx, d.AllUsers(), catalogueBatch, writer.PutUsers)
+	}
+	if err != nil {
 		return fmt.Errorf("store users: %w", err)
 	}
 	return nil
-}
-
-// AnnounceItems passes the items to [ingest.Writer.AnnounceItems].
-func (d *Dataset) AnnounceItems(ctx context.Context, writer *ingest.Writer) error {
-	return inBatches(ctx, d.AllItems(), catalogueBatch, writer.AnnounceItems)
 }
 
 // inBatches passes rows to write, size at a time.

@@ -110,7 +110,7 @@ func (r *Reader) open(in io.Reader) error {
 func peek(in io.Reader) (io.Reader, []byte, error) {
 	buffered := bufio.NewReaderSize(in, 64<<10)
 	start, err := buffered.Peek(signatureBytes)
-	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failed read, not the end
+	if err == io.EOF {
 		return bytes.NewReader(start), start, nil
 	}
 	return buffered, start, err

@@ -12,11 +12,12 @@ import (
 
 func TestImportCountsIDsAndNamesStrayRows(t *testing.T) {
 	items := writeFile(t, "items.csv", "item,title\na,1\nb,2\na,3\nb,4\n")
-	events := "user,item,time\n"
+	var events strings.Builder
+	events.WriteString("user,item,time\n")
 	for _, ago := range []time.Duration{3, 2, -100_000, 1} {
-		events += fmt.Sprintf("u,a,%s\n", time.Now().Add(-ago*time.Hour).Format(time.RFC3339))
+		fmt.Fprintf(&events, "u,a,%s\n", time.Now().Add(-ago*time.Hour).Format(time.RFC3339))
 	}
-	out := mustRun(t, events, "import", "--data", t.TempDir(), "--items", items, "--events", "-", "--action", "view", "--shift-to-now")
+	out := mustRun(t, events.String(), "import", "--data", t.TempDir(), "--items", items, "--events", "-", "--action", "view", "--shift-to-now")
 	want := "imported 4 events (0 more were repeats), 2 items and 0 users\n" +
 		"2 rows of " + items + " repeat an id, the first on line 4; later values replaced earlier ones\n" +
 		"1 events of standard input are dated in the future, the first on line 4; they count as happening now\n"
@@ -26,11 +27,11 @@ func TestImportCountsIDsAndNamesStrayRows(t *testing.T) {
 }
 
 func TestImportSettlesTypesOverTheWholeFile(t *testing.T) {
-	rows := "id,zip\n"
+	var rows strings.Builder
 	for i := range 2500 {
-		rows += fmt.Sprintf("%d,%d\n", i, 10_000+i)
+		fmt.Fprintf(&rows, "%d,%d\n", i, 10_000+i)
 	}
-	file := writeFile(t, "rows.csv", rows+"last,T8H1N\n")
+	file := writeFile(t, "rows.csv", "id,zip\n"+rows.String()+"last,T8H1N\n")
 	if out := mustRun(t, "", "import", "--data", t.TempDir(), "--items", file, "--users", file); !strings.Contains(out, "2501 items and 2501 users") {
 		t.Errorf("got %q", out)
 	}

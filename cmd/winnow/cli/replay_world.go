@@ -68,7 +68,7 @@ func (a *app) populate(ctx context.Context, w *world, in *files.Dataset) (err er
 	if err := in.StoreUsers(ctx, w.Writer); err != nil {
 		return err
 	}
-	if err := in.AnnounceItems(ctx, w.Writer); err != nil {
+	if err := w.SettleItems(ctx, in.AllItems()); err != nil {
 		return err
 	}
 	// No event is as early as this, so every request finds the values.

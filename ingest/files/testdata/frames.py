@@ -47,7 +47,7 @@ def main(folder: Path) -> None:
     for name, compression in {"csv": None, "gz": "gzip"}.items():
         events.to_csv(folder / f"{name}.events", compression=compression)
         items.to_csv(folder / f"{name}.items", compression=compression)
-    forms = {
+    forms: dict[str, tuple[pd.DatetimeIndex, dict[str, object]]] = {
         "default": (seconds, {}),
         "s": (seconds.as_unit("s"), {"compression": "gzip", "row_group_size": 37}),
         "ms": (seconds.as_unit("ms").tz_localize("UTC"), {"compression": "zstd", "index": True}),
