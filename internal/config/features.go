@@ -25,7 +25,7 @@ type counter struct {
 	Name      string
 	Entity    string
 	Aggregate string
-	Actions   []string
+	Actions   []string `yaml:",nonzero"`
 	MinValue  *float64 `yaml:"min_value"`
 	Window    time.Duration
 	Ranked    bool

@@ -3,16 +3,24 @@ package winnow.flink;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.math.BigInteger;
+import java.text.Normalizer;
 import java.util.Arrays;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.Set;
 import java.util.function.IntPredicate;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
-/** The stored form of attributes, which is the text that was given, and the rules that give that text a type. */
+/** The stored form of attributes, which is text, and the rules that give that text a type. */
 final class Attributes {
+  /** Orders names by their bytes, as Go does. */
+  static final Comparator<String> NAME_ORDER =
+      Comparator.comparing(name -> name.getBytes(UTF_8), Arrays::compareUnsigned);
+
+  private static final Set<String> GAPS =
+      Set.of("", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "\\N", "NaN", "nan", "NaT", "None");
   private static final String SPACE = "\\p{IsWhite_Space}";
   private static final Pattern WHITE = Pattern.compile(SPACE);
   private static final Pattern DECIMAL =
@@ -29,7 +37,7 @@ final class Attributes {
     Wire.Writer out = Wire.Writer.versioned();
     values.keySet().stream()
         .filter(name -> !values.get(name).isEmpty())
-        .sorted(Comparator.comparing(name -> name.getBytes(UTF_8), Arrays::compareUnsigned))
+        .sorted(NAME_ORDER)
         .forEach(name -> out.text(name).text(values.get(name)));
     return out.toBytes();
   }
@@ -43,6 +51,25 @@ final class Attributes {
       }
     }
     return values;
+  }
+
+  /** Returns a value as it is stored: trimmed, and with accents composed. */
+  static String text(String value) {
+    return Normalizer.normalize(strip(value), Normalizer.Form.NFC);
+  }
+
+  /** Says whether text is how R, pandas, SQL or a spreadsheet writes no value. */
+  static boolean isGap(String text) {
+    return GAPS.contains(strip(text));
+  }
+
+  /** Reads a boolean as JSON, Python or a spreadsheet spells it, or returns null. */
+  static Boolean bool(String text) {
+    return switch (strip(text)) {
+      case "true", "True", "TRUE" -> true;
+      case "false", "False", "FALSE" -> false;
+      default -> null;
+    };
   }
 
   static boolean fits(String type, String text) {
@@ -62,15 +89,18 @@ final class Attributes {
     }
     Stream<String> names = switch (type) {
       case "int" -> Stream.ofNullable(integer(text)).filter(n -> n != Long.MIN_VALUE).map(String::valueOf);
-      case "list" -> Stream.of(unbracket(text).split("[|,]"))
-          .map(element -> trim(element, c -> " \t\r\n\"'".indexOf(c) >= 0)).filter(element -> !element.isEmpty());
+      case "list" -> Lists.elements(text).stream();
       default -> Stream.of(text);
     };
     return names.mapToLong(Ids::of).distinct().toArray();
   }
 
-  /** Reads a finite number as Go spells it, or returns null. */
-  private static Double number(String text) {
+  /** Reads a finite number as Go spells it, or returns null. A boolean is 1 or 0. */
+  static Double number(String text) {
+    Boolean flag = bool(text);
+    if (flag != null) {
+      return flag ? 1.0 : 0.0;
+    }
     String bare = strip(text);
     if (!DECIMAL.matcher(bare).matches() && !HEX.matcher(bare).matches()) {
       return null;
@@ -80,7 +110,7 @@ final class Attributes {
   }
 
   /** Also reads "1995.0", as data frames write a column that has gaps. */
-  private static Long integer(String text) {
+  static Long integer(String text) {
     String bare = strip(text);
     if (INTEGER.matcher(bare).matches() && new BigInteger(bare).bitLength() < 64) {
       return Long.valueOf(bare);
@@ -89,15 +119,15 @@ final class Attributes {
     return value != null && value == Math.rint(value) && Math.abs(value) < 0x1p53 ? value.longValue() : null;
   }
 
-  private static String unbracket(String text) {
+  static String unbracket(String text) {
     return trim(strip(text), c -> c == '[' || c == ']');
   }
 
-  private static String strip(String text) {
+  static String strip(String text) {
     return trim(text, c -> WHITE.matcher(Character.toString(c)).matches());
   }
 
-  private static String trim(String text, IntPredicate unwanted) {
+  static String trim(String text, IntPredicate unwanted) {
     int from = 0;
     int to = text.length();
     while (from < to && unwanted.test(text.charAt(from))) {

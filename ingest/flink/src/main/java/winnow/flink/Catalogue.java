@@ -2,6 +2,7 @@ package winnow.flink;
 
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
@@ -26,6 +27,7 @@ final class Catalogue extends Committer<Catalogue.Note, Catalogue.Entry, Parcels
 
   private final Plan plan;
   private transient MapState<String, byte[]> early;
+  private transient Map<String, Names> names;
 
   /** An edit or, if events is not null, a parcel. */
   public record Note(String entity, long id, Map<String, String> edit, byte[] events) {
@@ -49,6 +51,8 @@ final class Catalogue extends Committer<Catalogue.Note, Catalogue.Entry, Parcels
   @Override
   public void open() throws Exception {
     super.open();
+    names = Map.of(
+        Plan.ITEM, new Names(plan.attributes(), Plan.ITEM), Plan.USER, new Names(plan.attributes(), Plan.USER));
     MapStateDescriptor<String, byte[]> descriptor = new MapStateDescriptor<>("early", String.class, byte[].class);
     descriptor.enableTimeToLive(StateTtlConfig.newBuilder(PATIENCE).build());
     early = getRuntimeContext().getMapState(descriptor);
@@ -71,9 +75,9 @@ final class Catalogue extends Committer<Catalogue.Note, Catalogue.Entry, Parcels
     };
   }
 
-  private static byte[] edited(byte[] row, Note note) {
+  private byte[] edited(byte[] row, Note note) {
     Map<String, String> values = Attributes.decode(row);
-    values.putAll(note.edit);
+    names.get(note.entity).merge(values, note.edit);
     byte[] next = Attributes.encode(values);
     if (next.length > MAX_ROW) {
       LOG.error("Left out an edit that would take the attributes of {} over {} bytes", note.key(), MAX_ROW);
@@ -83,8 +87,14 @@ final class Catalogue extends Committer<Catalogue.Note, Catalogue.Entry, Parcels
   }
 
   private void label(List<Note> notes, byte[] row, boolean wasUnknown) throws Exception {
-    Map<String, String> labels = Attributes.decode(row);
-    labels.keySet().removeIf(name -> plan.entities().stream().noneMatch(e -> e.byAttribute() && e.by().equals(name)));
+    Map<String, String> values = Attributes.decode(row);
+    Map<String, String> labels = new HashMap<>();
+    for (Plan.Entity entity : plan.entities()) {
+      String text = entity.byAttribute() ? names.get(Plan.ITEM).pick(values, entity.by()) : null;
+      if (text != null) {
+        labels.put(entity.by(), text);
+      }
+    }
     if (row != null && wasUnknown) {
       for (byte[] events : early.values()) {
         output.collect(new StreamRecord<>(new Parcels.Labelled(labels, events)));

@@ -13,6 +13,8 @@ import java.nio.charset.CharacterCodingException;
 import java.time.DateTimeException;
 import java.time.LocalDateTime;
 import java.time.ZoneOffset;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Objects;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -113,11 +115,20 @@ final class JsonFields {
     }
     for (String name = in.nextFieldName(); name != null; name = in.nextFieldName()) {
       JsonToken token = in.nextToken();
-      if (token != JsonToken.VALUE_NULL) {
-        to.attributes.put(
-            whole(name), text(in, "attributes." + name, "a string, a number or a boolean", token.isScalarValue()));
+      if (token == JsonToken.START_ARRAY) {
+        List<String> elements = new ArrayList<>();
+        while (in.nextToken() != JsonToken.END_ARRAY) {
+          elements.add(in.hasToken(JsonToken.VALUE_NULL) ? "" : scalar(in, name));
+        }
+        to.attributes.put(whole(name), Lists.text(elements));
+      } else if (token != JsonToken.VALUE_NULL) {
+        to.attributes.put(whole(name), scalar(in, name));
       }
     }
+  }
+
+  private static String scalar(JsonParser in, String name) throws IOException, Unreadable {
+    return text(in, "attributes." + name, "a string, a number or a boolean", in.currentToken().isScalarValue());
   }
 
   private static void time(JsonParser in, String name, Fields to) throws IOException, Unreadable {

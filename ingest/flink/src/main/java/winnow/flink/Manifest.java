@@ -7,8 +7,10 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Collectors;
 
 /** The store's description of itself, by which readers tell "no events" from "never counted". */
 final class Manifest {
@@ -16,16 +18,20 @@ final class Manifest {
 
   private static final int MAX_ATTRIBUTES = 4096;
 
+  private final Plan plan;
   private final ObjectNode planned;
   private final JsonNode stored;
 
   /** Starts from the stored manifest, which is null in an empty keyspace. */
   Manifest(Plan plan, byte[] blob) throws IOException {
+    this.plan = plan;
     ObjectMapper mapper = new ObjectMapper();
     planned = (ObjectNode) mapper.readTree(plan.manifest());
     stored = blob == null ? mapper.missingNode() : mapper.readTree(new Wire.Reader(blob).rest());
-    if (stored.has("numeric")) {
-      planned.set("numeric", stored.get("numeric"));
+    for (String part : List.of("numeric", "kinds")) {
+      if (stored.has(part)) {
+        planned.set(part, stored.get(part));
+      }
     }
   }
 
@@ -54,12 +60,44 @@ final class Manifest {
     return have.path(list).valueStream().toList().containsAll(want.path(list).valueStream().toList());
   }
 
-  /** Takes in an attribute that is new, or no longer all numbers. */
-  void note(Mark mark) {
-    ObjectNode names = planned.withObjectProperty("numeric").withObjectProperty(mark.entity());
-    if (names.has(mark.name()) || names.size() < MAX_ATTRIBUTES) {
-      names.put(mark.name(), mark.numeric() && names.path(mark.name()).asBoolean(true));
+  /** Takes in the names and kinds of attributes. Marks that come together are like the values of one write. */
+  void note(Collection<Mark> marks) {
+    marks.stream().collect(Collectors.groupingBy(Mark::entity)).forEach(this::note);
+  }
+
+  private void note(String entity, List<Mark> marks) {
+    Names names = new Names(plan.attributes(), entity);
+    ObjectNode numeric = planned.withObjectProperty("numeric").withObjectProperty(entity);
+    Map<String, List<String>> known =
+        numeric.propertyStream().map(Map.Entry::getKey).collect(Collectors.groupingBy(names::canonical));
+    marks.stream().collect(Collectors.groupingBy(mark -> names.canonical(mark.name()))).forEach((canonical, all) -> {
+      Kind values = all.stream().map(mark -> Kind.values()[mark.kind()]).reduce(Kind.EMPTY, Kind::join);
+      if (!known.containsKey(canonical) && numeric.size() < MAX_ATTRIBUTES) {
+        setKind(entity, all.stream().map(Mark::name).max(Attributes.NAME_ORDER).orElseThrow(), values);
+      }
+      boolean key = entity.equals(Plan.ITEM)
+          && plan.entities().stream().anyMatch(e -> e.byAttribute() && names.canonical(e.by()).equals(canonical));
+      for (String spelling : known.getOrDefault(canonical, List.of())) {
+        Kind before = kindOf(entity, spelling);
+        Kind after = before.admit(values);
+        if (after != before) {
+          setKind(entity, spelling, key && after == Kind.MIXED ? Kind.WORDS : after);
+        }
+      }
+    });
+  }
+
+  private Kind kindOf(String entity, String name) {
+    JsonNode kind = planned.path("kinds").path(entity).path(name);
+    if (kind.isInt()) {
+      return Kind.values()[kind.asInt()];
     }
+    return planned.path("numeric").path(entity).path(name).asBoolean() ? Kind.NUMBERS : Kind.WORDS;
+  }
+
+  private void setKind(String entity, String name, Kind kind) {
+    planned.withObjectProperty("numeric").withObjectProperty(entity).put(name, kind.numeric());
+    planned.withObjectProperty("kinds").withObjectProperty(entity).put(name, kind.ordinal());
   }
 
   /** Returns the stored form for the minute now. Horizons never move back. */
@@ -74,6 +112,6 @@ final class Manifest {
     return Wire.Writer.versioned().raw(planned.toString().getBytes(UTF_8)).toBytes();
   }
 
-  /** Says that an entity has an attribute, and whether one of its values was a number. */
-  public record Mark(String entity, String name, boolean numeric) {}
+  /** Says that an entity has an attribute, and the ordinal of the {@link Kind} of one of its values. */
+  public record Mark(String entity, String name, int kind) {}
 }

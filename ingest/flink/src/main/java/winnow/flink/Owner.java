@@ -94,7 +94,7 @@ final class Owner extends AbstractStreamOperator<Owner.Permit>
       return; // notices can cross
     }
     long stamp = advance(checkpoint);
-    marks.forEach(manifest::note);
+    manifest.note(marks);
     byte[] current = manifest.encode(Tile.minute(System.currentTimeMillis()));
     if (!Arrays.equals(current, published)) {
       store.writeList(Manifest.NAME, current, stamp).get();

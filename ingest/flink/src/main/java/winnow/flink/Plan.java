@@ -61,7 +61,7 @@ record Plan(
   /** A top list, which keeps up to a limit of items in each shard. A window of 0 is all time. */
   record Top(String name, long filter, long window, int limit) implements Serializable {}
 
-  /** An attribute whose type is declared. */
+  /** An attribute whose type is declared. The type "family" marks a name that belongs to a family. */
   record Attribute(String entity, String name, String type) implements Serializable {}
 
   /** A table of history, with a row for each user and "minute" or "millisecond". No actions means all. */

@@ -6,6 +6,7 @@ import java.io.Serializable;
 import java.math.BigDecimal;
 import java.text.Normalizer;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
@@ -73,20 +74,32 @@ record Records(String format, List<Plan.Attribute> declared) implements Serializ
 
   private Message edit(String entity, Fields f, long received) throws Unreadable {
     checked("id", f.id);
+    Names names = new Names(declared, entity);
+    Map<String, String> given = new HashMap<>();
     for (Map.Entry<String, String> attribute : f.attributes.entrySet()) {
-      checked("an attribute's name", attribute.getKey());
-      checkLength("attribute " + attribute.getKey(), attribute.getValue(), MAX_ATTRIBUTE);
-    }
-    for (Plan.Attribute a : declared) {
-      String text = f.attributes.getOrDefault(a.name(), "");
-      if (a.entity().equals(entity) && !text.isEmpty() && !Attributes.fits(a.type(), text)) {
-        throw new Unreadable("attribute " + a.name() + " is not of type " + a.type() + ": " + text);
+      String name = checked("an attribute's name", attribute.getKey());
+      checkLength("attribute " + name, attribute.getValue(), MAX_ATTRIBUTE);
+      String text = Attributes.text(attribute.getValue());
+      checkType(name, names.type(name), text);
+      String other = given.put(names.canonical(name), text);
+      if (other != null && !other.equals(text)) {
+        throw new Unreadable("attribute " + name + " is given under two spellings, and their values differ");
       }
     }
     if (f.time != null) {
+      f.attributes.keySet().removeIf(name -> names.canonical(name).equals(names.canonical("published")));
       f.attributes.put("published", BigDecimal.valueOf(f.time.toEpochMilli(), 3).stripTrailingZeros().toPlainString());
     }
     return new Message.Edit(entity, f.id, f.attributes, received);
+  }
+
+  private static void checkType(String name, String type, String text) throws Unreadable {
+    if ("family".equals(type) && !text.isEmpty()) {
+      throw new Unreadable(name + " is a feature of a family, and would never be read as an attribute");
+    }
+    if (type != null && !Attributes.isGap(text) && !Attributes.fits(type, text)) {
+      throw new Unreadable("attribute " + name + " is not of type " + type + ": " + text);
+    }
   }
 
   private static String checked(String field, String id) throws Unreadable {

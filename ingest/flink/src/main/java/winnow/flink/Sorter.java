@@ -71,8 +71,7 @@ final class Sorter extends ProcessFunction<Sorter.Read, Message.Event> {
         marked.clear();
       }
       read.edit.attributes().forEach((name, text) -> {
-        boolean numeric = text.isEmpty() || Attributes.fits("float", text);
-        Manifest.Mark mark = new Manifest.Mark(read.edit.entity(), name, numeric);
+        Manifest.Mark mark = new Manifest.Mark(read.edit.entity(), name, Kind.of(text).ordinal());
         if (marked.add(mark)) {
           context.output(MARKS, mark);
         }

@@ -15,7 +15,7 @@ class ManifestTest {
       + "'sizes':[1,5],'retention':{'1':9,'5':60},'horizon':0}},'tops':['t']}";
 
   private static Manifest manifest(String planned, byte[] stored) throws IOException {
-    Plan plan = new Plan(1, null, null, null, null, null, null, null, null, planned.replace('\'', '"'));
+    Plan plan = new Plan(1, null, null, null, List.of(), null, List.of(), null, null, planned.replace('\'', '"'));
     return new Manifest(plan, stored);
   }
 
@@ -35,12 +35,21 @@ class ManifestTest {
   }
 
   @Test
+  void aNumberFromAnEarlierReleaseStaysOneForPipelines() throws IOException {
+    Manifest manifest = manifest("{'numeric':{'item':{'year':true}}}", null);
+    manifest.note(List.of(new Manifest.Mark("item", "YEAR", Kind.of("n/a").ordinal())));
+    assertTrue(new String(manifest.encode(0), UTF_8).endsWith("{\"year\":true}}}"));
+    manifest.note(List.of(new Manifest.Mark("item", "YEAR", Kind.of("soon").ordinal())));
+    assertTrue(new String(manifest.encode(0), UTF_8).endsWith("\"kinds\":{\"item\":{\"year\":9}}}"));
+  }
+
+  @Test
   void horizonsAndTypesMoveOnlyOneWay() throws IOException {
     Manifest first = manifest(KEPT, null);
-    first.note(new Manifest.Mark("item", "year", false));
+    first.note(List.of(new Manifest.Mark("item", "year", Kind.WORDS.ordinal())));
     byte[] stored = first.encode(6000);
     Manifest second = manifest(KEPT, stored);
-    second.note(new Manifest.Mark("item", "year", true));
+    second.note(List.of(new Manifest.Mark("item", "Year", Kind.WHOLES.ordinal())));
     assertArrayEquals(stored, second.encode(5000));
     assertTrue(new String(second.encode(6060), UTF_8).contains("\"horizon\":6000"));
   }

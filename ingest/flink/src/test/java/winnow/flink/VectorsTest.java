@@ -74,6 +74,38 @@ class VectorsTest {
   }
 
   @TestFactory
+  Stream<DynamicTest> attributeKinds() throws IOException {
+    return check("attributeKinds", in -> {
+      Kind kind = Kind.EMPTY;
+      List<Integer> kinds = new ArrayList<>();
+      for (JsonNode text : in) {
+        kind = kind.admit(Kind.of(text.asText()));
+        kinds.add(kind.ordinal());
+      }
+      return kinds;
+    });
+  }
+
+  @TestFactory
+  Stream<DynamicTest> attributeLists() throws IOException {
+    return check("attributeLists", in -> Lists.text(in.valueStream().map(JsonNode::asText).toList()));
+  }
+
+  @TestFactory
+  Stream<DynamicTest> attributeEdits() throws IOException {
+    return check("attributeEdits", in -> {
+      Names names = new Names(
+          in.get("declared").valueStream().map(name -> new Plan.Attribute("item", name.asText(), "label")).toList(),
+          "item");
+      Map<String, String> values = new HashMap<>(texts(in.get("stored")));
+      names.merge(values, texts(in.get("edit")));
+      Map<String, String> row = Attributes.decode(Attributes.encode(values));
+      return in.get("read").valueStream()
+          .map(name -> Optional.ofNullable(names.pick(row, name.asText())).orElse("")).toList();
+    });
+  }
+
+  @TestFactory
   Stream<DynamicTest> historyRows() throws IOException {
     return check("historyRows", in -> {
       byte[] row = HistoryRow.encode(in.valueStream().map(item -> Ids.of(item.asText())).toList());
