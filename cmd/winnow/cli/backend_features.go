@@ -71,6 +71,9 @@ func (b *backend) newWriter(ctx context.Context, command string) (*ingest.Writer
 	if err := b.whyReadOnly(); err != nil {
 		return nil, err
 	}
+	if err := b.checkStoredSchema(ctx); err != nil {
+		return nil, err
+	}
 	logged := false
 	opts := append(b.cfg.WriterOptions(), ingest.WithRebuildProgress(func(int) {
 		if !logged {

@@ -37,9 +37,6 @@ func (b *backend) openIntake(ctx context.Context) (in intake, _ error) {
 	if why := b.whyReadOnly(); why != nil {
 		return intake{events: readOnly{why}}, nil //nolint:nilerr // the error is for whoever sends events
 	}
-	if err := b.checkStoredSchema(ctx); err != nil {
-		return in, err
-	}
 	writer, err := b.newWriter(ctx, "serve")
 	return intake{events: writer, eraser: writer, jobs: []func(context.Context) error{b.sweeper(writer)}}, err
 }

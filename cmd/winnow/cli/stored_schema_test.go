@@ -75,7 +75,8 @@ func TestWritersWithNoConfigLeaveTheSchema(t *testing.T) {
 	for part, config := range configsByLoss {
 		dir := storeBuiltWith(t, config)
 		schema := storedSchema(t, dir)
-		for _, err := range []error{startServer(t, "--data", dir)} {
+		_, importErr := run(t, twoUsersEvents, "import", "--data", dir, "--events", "-")
+		for _, err := range []error{importErr, startServer(t, "--data", dir)} {
 			if err == nil || !strings.Contains(err.Error(), "would discard its "+part) {
 				t.Errorf("got %v, want a refusal that names the %s", err, part)
 			}

@@ -21,6 +21,7 @@ Params = dict[str, Any]
 RANDOM = np.random.default_rng(7)
 NUMBERS = ["likes", "source.similar", "sparse", "whole"]
 GROUPS = [20] * 40
+OLD_XGBOOST = ("2.", "3.0.")
 
 
 def frame(rows: int, categories: bool = False) -> pd.DataFrame:
@@ -149,7 +150,7 @@ def train_xgboost(folder: Path) -> None:
 
     print(xgboost.__version__)
     xgboost.set_config(verbosity=0)  # some of what users still train is deprecated
-    lists_categories = not xgboost.__version__.startswith(("2.", "3.0."))
+    lists_categories = not xgboost.__version__.startswith(OLD_XGBOOST)
 
     def splits(booster: Any) -> list[tuple[str, float]]:
         learner = json.loads(booster.save_raw("json"))["learner"]
@@ -211,7 +212,7 @@ def train_xgboost(folder: Path) -> None:
         "reg:quantileerror": {"quantile_alpha": 0.8},
         "reg:expectileerror": {"expectile_alpha": 0.8},
     }
-    no_forests = ("reg:absoluteerror", "reg:quantileerror") if xgboost.__version__.startswith("2.") else ()
+    no_forests = ("reg:absoluteerror", "reg:quantileerror") if xgboost.__version__.startswith(OLD_XGBOOST) else ()
     for objective in objectives():
         family = objective.partition(":")[0]
         if family == "multi":
