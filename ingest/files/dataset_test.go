@@ -81,3 +81,18 @@ func TestFamiliesGetTheirColumns(t *testing.T) {
 		}
 	}
 }
+
+func TestTypesAreSettledOverTheWholeFile(t *testing.T) {
+	text := "id,zip\n" + strings.Repeat("1,10001\n", catalogueBatch) + "2,T8H1N\n"
+	store := must(embedded.Open("", embedded.InMemory()))
+	defer store.Close()
+	features := must(featureclient.New(store, featureclient.Schema{}))
+	d := must(Load(t.Context(), Inputs{Items: fileOf(text), Users: fileOf(text)}))
+	defer d.Close()
+	must(d.Import(t.Context(), must(ingest.NewWriter(t.Context(), store, features)), features, ImportOptions{}))
+	for _, entity := range []string{featureclient.Item, featureclient.User} {
+		if got, _ := features.TypeOf(entity, "zip"); got != pipeline.TypeLabel {
+			t.Errorf("the zip of each %s is a %s", entity, got)
+		}
+	}
+}

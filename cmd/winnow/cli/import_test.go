@@ -26,17 +26,6 @@ func TestImportCountsIDsAndNamesStrayRows(t *testing.T) {
 	}
 }
 
-func TestImportSettlesTypesOverTheWholeFile(t *testing.T) {
-	var rows strings.Builder
-	for i := range 2500 {
-		fmt.Fprintf(&rows, "%d,%d\n", i, 10_000+i)
-	}
-	file := writeFile(t, "rows.csv", "id,zip\n"+rows.String()+"last,T8H1N\n")
-	if out := mustRun(t, "", "import", "--data", t.TempDir(), "--items", file, "--users", file); !strings.Contains(out, "2501 items and 2501 users") {
-		t.Errorf("got %q", out)
-	}
-}
-
 func TestReplayReadsFamiliesFromAFileWithNoHeader(t *testing.T) {
 	config := writeFile(t, "feed.yaml", `
 features: {families: [{name: content, ttl: 1h, features: [{name: quality, type: float}]}]}
