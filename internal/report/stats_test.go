@@ -104,8 +104,9 @@ func TestEdgesOfAComparison(t *testing.T) {
 	}
 }
 
-func converting(converted, users int) (r ratio) {
-	for i := range users {
+// converting returns an arm of 200 users.
+func converting(converted int) (r ratio) {
+	for i := range 200 {
 		if i < converted {
 			r.add(1, 1)
 		} else {
@@ -116,19 +117,25 @@ func converting(converted, users int) (r ratio) {
 }
 
 func TestArmsWithNoVarianceHaveWidth(t *testing.T) {
-	lift := converting(0, 200).against(converting(20, 200), "b").Lift
+	lift := converting(0).against(converting(20), "b").Lift
 	if lift.Low != -1 || math.Abs(lift.High+0.8) > 0.02 {
 		t.Errorf("0 of 200 against 20 of 200: got %+v, want -100%% to about -80%%", lift)
 	}
-	// Newcombe's intervals, worked out from Wilson's for each arm.
+	// Close to Newcombe's intervals, which combine Wilson's for each arm.
 	for _, c := range []struct {
 		arm, control int
 		low, high    float64
 	}{
-		{0, 20, -0.149, -0.061}, {20, 0, 0.061, 0.149}, {200, 180, 0.061, 0.149}, {180, 200, -0.149, -0.061},
-		{200, 200, -0.019, 0.019}, {200, 0, 0.973, 1}, {0, 200, -1, -0.973}, {200, 197, -0.006, 0.043},
+		{0, 20, -0.149, -0.061},
+		{20, 0, 0.061, 0.149},
+		{200, 180, 0.061, 0.149},
+		{180, 200, -0.149, -0.061},
+		{200, 200, -0.019, 0.019},
+		{200, 0, 0.973, 1},
+		{0, 200, -1, -0.973},
+		{200, 197, -0.006, 0.043},
 	} {
-		got := converting(c.arm, 200).against(converting(c.control, 200), "b").Difference
+		got := converting(c.arm).against(converting(c.control), "b").Difference
 		if !(math.Abs(got.Low-c.low) < 0.008 && math.Abs(got.High-c.high) < 0.008) {
 			t.Errorf("%d against %d of 200: got %+v, want about %v to %v", c.arm, c.control, got, c.low, c.high)
 		}
@@ -144,7 +151,7 @@ func TestIntervalsCoverExtremeRates(t *testing.T) {
 				converted++
 			}
 		}
-		return converting(converted, 200)
+		return converting(converted)
 	}
 	for _, rates := range [][2]float64{{0.005, 0.2}, {0.015, 0.2}, {0.2, 0.01}, {0.995, 0.99}, {0.999, 0.98}, {0.99, 0.8}} {
 		missed, difference, lift := 0, rates[0]-rates[1], rates[0]/rates[1]-1

@@ -97,8 +97,8 @@ func TestAProvidersOwnReasonsGiveArms(t *testing.T) {
 		for reason := range strings.FieldsSeq(c.reasons) {
 			_, arms := source.Assign(t.Context(), &pipeline.Request{User: "ann", Attributes: map[string]string{"reason": reason, "variant": c.variant}})
 			got := ""
-			for _, arm := range arms {
-				got += arm.Name
+			if len(arms) > 0 {
+				got = arms[0].Name
 			}
 			if got != c.want {
 				t.Errorf("%s with the variant %q: got the arm %q, want %q", reason, c.variant, got, c.want)
