@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/internal/family"
 	"github.com/winnowfeed/winnow/pipeline"
 )
@@ -58,7 +59,7 @@ func (c *Client) PutFamily(ctx context.Context, name string, now time.Time, rows
 	w := familyWrite{familyTable: t, now: now, names: map[pipeline.ID]string{}}
 	ids := make([]pipeline.ID, len(rows))
 	for i, row := range rows {
-		ids[i] = pipeline.IDOf(row.ID)
+		ids[i] = pipeline.IDOf(attr.EntityID(t.Entity, row.ID))
 		if err := w.add(ids[i], row); err != nil {
 			return fmt.Errorf("%w: family %s: rows[%d] (id %.64q): %w", pipeline.ErrInvalid, name, i, row.ID, err)
 		}

@@ -183,7 +183,11 @@ func (b *boundModel) bind(m *trees.Model) (*binding, error) {
 		}
 		key := b.keys[names[i]]
 		if !f.Accepts(key.Type()) && !parses(f, key) {
-			return nil, fmt.Errorf("the model needs %q as %s, and the column is %s", f.Name(), f.Type(), key.Type())
+			hint := ""
+			if key.Type() == pipeline.TypeLabel {
+				hint = "; if it is an attribute that holds booleans or numbers, declare it as a float"
+			}
+			return nil, fmt.Errorf("the model needs %q as %s, and the column is %s%s", f.Name(), f.Type(), key.Type(), hint)
 		}
 		bound.keys, bound.parsed = append(bound.keys, key), append(bound.parsed, parses(f, key))
 	}

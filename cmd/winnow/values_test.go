@@ -148,6 +148,22 @@ func TestAFamilysFeatureIsNotTakenAsAnAttribute(t *testing.T) {
 	wantColumn(t, srv, "isnew", "[1]", "a")
 }
 
+func TestAnAttributesValueIsOneEntityInAnyUnicodeForm(t *testing.T) {
+	const composed, decomposed = "Zo\u00eb", "Zoe\u0308"
+	srv := winnow.Serve(t, "--data", importItems(t, t.TempDir(), "id,author\na,"+composed+"\n"), "--config", writeFile(t, "feed.yaml", `
+features:
+  counters: [{name: views, entity: author}]
+  families: [{name: authors, entity: author, features: [{name: fame, type: float}]}]`))
+	must(0, postItem(srv, "b", object{"Author": decomposed}))
+	must(0, srv.Post("/v1/events", object{"events": []object{{"user": "u", "item": "a", "action": "view"}, {"user": "u", "item": "b", "action": "view"}}}, nil))
+	must(0, srv.Post("/v1/families", object{"family": "authors", "rows": []object{{"id": decomposed, "values": object{"fame": 7}}}}, nil))
+	var out struct{ Columns map[string][]float64 }
+	must(0, srv.Post("/v1/features", object{"entity": "author", "ids": []string{composed, decomposed}, "features": []string{"views", "fame"}}, &out))
+	if got := fmt.Sprint(out.Columns); got != "map[fame:[7 7] views:[2 2]]" {
+		t.Errorf("the author reads %s", got)
+	}
+}
+
 func TestDeclarationsThatWouldReadNullAreRefused(t *testing.T) {
 	const family = "families: [{name: f, features: [{name: x, type: float}], entity: "
 	for features, want := range map[string]string{

@@ -26,3 +26,12 @@ func AppendKeys(dst []pipeline.ID, d *pipeline.Data, i int) []pipeline.ID {
 	}
 	return dst
 }
+
+// EntityID returns the text that an id of an entity is known by. That of an item or a
+// user is exact. Any other is an attribute's value, and is stored as [Text] gives it.
+func EntityID(entity, id string) string {
+	if entity == "item" || entity == "user" {
+		return id
+	}
+	return Text(id)
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/pipeline"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 )
@@ -30,7 +31,7 @@ func (s *service) ReadFeatures(ctx context.Context, req *winnowv1.ReadFeaturesRe
 		if err := pipeline.CheckID(text); err != nil {
 			return nil, invalid("ids[%d] %v", i, err)
 		}
-		ids[i] = pipeline.IDOf(text)
+		ids[i] = pipeline.IDOf(attr.EntityID(req.GetEntity(), text))
 	}
 	columns := make([]*pipeline.Data, len(req.GetFeatures()))
 	for i, name := range req.GetFeatures() {
