@@ -80,7 +80,10 @@ pipeline: [popular, {stage: fetch, features: [genres, related, user.tastes]}]`))
 	if got := answer.GetColumns()[0].GetLists().GetValues(); fmt.Sprint(got) != "[Noir Comedy]" {
 		t.Errorf("gRPC reads %q", got)
 	}
-	explained := must(http.Get("http://" + proc.Match[3] + "/explain.json?user=u"))
+	explained, err := http.Get("http://" + proc.Match[3] + "/explain.json?user=u")
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer explained.Body.Close()
 	texts := map[string][]byte{"the admin page": must(io.ReadAll(explained.Body))}
 	must(srv.Feed("u", 1))
