@@ -28,7 +28,7 @@ WORKLOADS = $(filter-out $(CLIENTS),$(sort $(patsubst %/,%,$(dir $(shell grep -r
 test: ## Unit and end-to-end tests; needs only Go
 	go test $(RACE) $(value ARGS)
 
-integration: $(FLINK_JAR) ## Tests on real servers and public data; see docs/testing.md
+integration: $(FLINK_JAR) ## Tests on real servers and public data; see docs/internals/testing.md
 ifeq ($(origin ARGS),file)
 	$(INTEGRATION) $(RACE) $(CLIENTS)
 	CGO_ENABLED=0 $(INTEGRATION) $(WORKLOADS)
@@ -71,7 +71,7 @@ generate: $(BUF)
 	GOBIN=$(BIN) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 	GOBIN=$(BIN) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 	cd proto && PATH="$(BIN):$$PATH" $(BUF) generate
-	go generate ./internal/forest
+	go generate ./stages/trees/internal/forest
 
 # The interpreter is a link, whose age make cannot tell, so a stamp stands for the install.
 $(BIN)/python/bin/python: $(BIN)/python/installed ;

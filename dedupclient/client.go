@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/internal/hotkey"
-	"github.com/winnowfeed/winnow/internal/watch"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -83,7 +83,7 @@ func (c *Client) read(ctx context.Context, queries []Query) (*stored, error) {
 	if s.pool = nil; len(queries) == 1 {
 		s.pool = &c.pool
 	}
-	return s, watch.Client(ctx, "history", "read", func(ctx context.Context) error { return s.load(ctx, c.store, q) })
+	return s, hooks.Client(ctx, "history", "read", func(ctx context.Context) error { return s.load(ctx, c.store, q) })
 }
 
 type page struct {
@@ -113,7 +113,7 @@ func (c *Client) write(ctx context.Context, pages []page) (struct{}, error) {
 }
 
 func (c *Client) append(ctx context.Context, rows []Row) error {
-	return watch.Client(ctx, "history", "write", func(ctx context.Context) error { return c.store.AppendHistory(ctx, rows) })
+	return hooks.Client(ctx, "history", "write", func(ctx context.Context) error { return c.store.AppendHistory(ctx, rows) })
 }
 
 // Append implements [History].

@@ -19,7 +19,7 @@ var ErrCorrupt = errors.New("corrupt history row")
 // A row holds its ids sorted, as the first and then the gaps between neighbours,
 // which are far smaller than differences from one reference id. The gaps are
 // group varints: their lengths come first, two bits each, so that decoding never
-// waits for one gap to find the next. docs/storage.md has the layout.
+// waits for one gap to find the next. docs/internals/storage.md has the layout.
 const (
 	codecVersion = 1
 	headerSize   = 2 // the version, and the shortest length of a gap

@@ -44,7 +44,7 @@ func TestDecodeRefusesDamage(t *testing.T) {
 	}
 }
 
-// plainDecode is docs/storage.md, a byte at a time.
+// plainDecode is docs/internals/storage.md, a byte at a time.
 func plainDecode(body []byte) (ids []pipeline.ID, ok bool) {
 	r := bytes.NewReader(body)
 	shortest, _ := r.ReadByte()

@@ -23,7 +23,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -101,7 +101,7 @@ func (q Query) check(store Store) error {
 		}
 		if kept > 0 && w.MaxAge > kept {
 			return fmt.Errorf("%w: %s.max_age is %s, but the store keeps that history for only %s",
-				pipeline.ErrInvalid, kind, span.Format(w.MaxAge), span.Format(kept))
+				pipeline.ErrInvalid, kind, duration.Format(w.MaxAge), duration.Format(kept))
 		}
 	}
 	return nil

@@ -30,9 +30,9 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/internal/hotkey"
 	"github.com/winnowfeed/winnow/internal/manifest"
-	"github.com/winnowfeed/winnow/internal/watch"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -79,7 +79,7 @@ type cacheMeter struct{ hits, misses, loaded, failed atomic.Int64 }
 
 // metered returns meter, or for a dry run one that nobody reads.
 func metered[T any](ctx context.Context, meter *T) *T {
-	if watch.Muted(ctx) {
+	if hooks.Muted(ctx) {
 		return new(T)
 	}
 	return meter

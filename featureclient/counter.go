@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/internal/tile"
 )
 
@@ -85,7 +85,7 @@ func (c Counter) check(s Schema) error {
 	case c.Aggregate > Mean:
 		return errors.New("the aggregate must be count, sum, min, max or mean")
 	case c.Window < 0 || c.Window%time.Minute != 0:
-		return fmt.Errorf("window %s is not a positive, whole number of minutes", span.Format(c.Window))
+		return fmt.Errorf("window %s is not a positive, whole number of minutes", duration.Format(c.Window))
 	case c.Ranked && c.Entity != Item:
 		return errors.New("only item counters can be ranked")
 	case c.Ranked && c.Aggregate != Count:
@@ -103,7 +103,7 @@ func (c Counter) check(s Schema) error {
 		cover += min(size, c.Window) / s.Tiles[i]
 	}
 	if cover > maxCover {
-		return fmt.Errorf("window %s can take %d tiles to read, over the limit of %d: add tile sizes", span.Format(c.Window), int64(cover), maxCover)
+		return fmt.Errorf("window %s can take %d tiles to read, over the limit of %d: add tile sizes", duration.Format(c.Window), int64(cover), maxCover)
 	}
 	if err := s.checkEntity(c.Entity); err != nil {
 		return err

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/winnowfeed/winnow/internal/contain"
+	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/internal/ranking"
-	"github.com/winnowfeed/winnow/internal/watch"
 	"github.com/winnowfeed/winnow/internal/wire"
 	"github.com/winnowfeed/winnow/pipeline"
 )
@@ -106,7 +106,7 @@ func (c *Client) readLists(ctx context.Context, names []string, misses []miss) (
 		missing[i] = names[m.index]
 	}
 	var blobs [][]byte
-	err := watch.Client(ctx, "features", "lists", func(ctx context.Context) (err error) {
+	err := hooks.Client(ctx, "features", "lists", func(ctx context.Context) (err error) {
 		blobs, err = c.store.ReadLists(ctx, missing)
 		return err
 	})

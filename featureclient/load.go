@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/internal/contain"
+	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/internal/tile"
-	"github.com/winnowfeed/winnow/internal/watch"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -59,7 +59,7 @@ func (c *Client) run(ctx context.Context, l *load) {
 	select {
 	case c.loads <- struct{}{}:
 		began = c.age()
-		l.err = watch.Client(ctx, "features", "read", func(ctx context.Context) error { return c.fill(ctx, l) })
+		l.err = hooks.Client(ctx, "features", "read", func(ctx context.Context) error { return c.fill(ctx, l) })
 		<-c.loads
 	case <-ctx.Done():
 		l.err = fmt.Errorf("%w: %d reads of the store are under way", pipeline.ErrOverloaded, maxLoads)

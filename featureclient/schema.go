@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
 )
@@ -79,14 +79,14 @@ func (s Schema) filled() Schema {
 
 func (s Schema) check() error {
 	if s.Tiles[0] != time.Minute {
-		return fmt.Errorf("the first tile is %s, but must be 1m, where windows start", span.Format(s.Tiles[0]))
+		return fmt.Errorf("the first tile is %s, but must be 1m, where windows start", duration.Format(s.Tiles[0]))
 	}
 	for i, size := range s.Tiles[1:] {
 		if last := s.Tiles[i]; size <= last || size%last != 0 {
-			return fmt.Errorf("tile %s is not a larger multiple of the one before, %s", span.Format(size), span.Format(last))
+			return fmt.Errorf("tile %s is not a larger multiple of the one before, %s", duration.Format(size), duration.Format(last))
 		}
 		if tile.Length(size) > tile.MaxSize {
-			return fmt.Errorf("tile %s is over the limit of 366d", span.Format(size))
+			return fmt.Errorf("tile %s is over the limit of 366d", duration.Format(size))
 		}
 	}
 	declared := map[feature]bool{}

@@ -8,8 +8,8 @@ import (
 	"strconv"
 
 	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/ingest/ledger"
 	"github.com/winnowfeed/winnow/internal/attr"
-	"github.com/winnowfeed/winnow/internal/ledger"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/pipeline"
 )

@@ -3,10 +3,10 @@ package ingest
 import (
 	"context"
 
-	"github.com/winnowfeed/winnow/internal/ledger"
+	"github.com/winnowfeed/winnow/ingest/ledger"
+	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/internal/tile"
-	"github.com/winnowfeed/winnow/internal/watch"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -74,7 +74,7 @@ func (ch *change) commit(ctx context.Context) error {
 
 func (ch *change) send(ctx context.Context) error {
 	defer ch.features.Wrote(ch.Features) // even after an error, when the commit may have landed
-	return watch.Client(ctx, "writer", "commit", func(ctx context.Context) error { return ch.store.Commit(ctx, &ch.Commit) })
+	return hooks.Client(ctx, "writer", "commit", func(ctx context.Context) error { return ch.store.Commit(ctx, &ch.Commit) })
 }
 
 // admit logs the events that are new, returns them, and fills in each call's result.

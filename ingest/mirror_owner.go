@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/internal/ledger"
+	"github.com/winnowfeed/winnow/ingest/ledger"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/pipeline"
 )

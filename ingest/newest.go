@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/winnowfeed/winnow/internal/ledger"
+	"github.com/winnowfeed/winnow/ingest/ledger"
 	"github.com/winnowfeed/winnow/internal/ranking"
 	"github.com/winnowfeed/winnow/pipeline"
 )

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/ingest/ledger"
 	"github.com/winnowfeed/winnow/internal/attr"
-	"github.com/winnowfeed/winnow/internal/ledger"
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
 )

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/internal/ledger"
+	"github.com/winnowfeed/winnow/ingest/ledger"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 

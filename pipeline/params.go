@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 )
 
 // A Param is a setting that may differ from one request to the next. Package
@@ -152,5 +152,5 @@ func (p stepParam) Convert(value any) (any, error) {
 	if d, ok := value.(time.Duration); ok && d >= 0 {
 		return d, nil
 	}
-	return span.Parse(fmt.Sprint(value))
+	return duration.Parse(fmt.Sprint(value))
 }

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/watch"
+	"github.com/winnowfeed/winnow/internal/hooks"
 )
 
 const (
@@ -26,7 +26,7 @@ type run struct {
 	began   time.Time
 	round   int
 	rows    *atomic.Int64
-	watcher watch.Watcher // nil if there is none
+	watcher hooks.Watcher // nil if there is none
 	scored  *Table        // at DetailAll
 	trail   []Sighting
 	events  chan event // has room for all, so that a late stage never blocks
@@ -68,14 +68,14 @@ func (p *Pipeline) Run(ctx context.Context, req Request) (*Page, error) {
 		return nil, err
 	}
 	if req.DryRun {
-		ctx = watch.Mute(ctx)
+		ctx = hooks.Mute(ctx)
 	}
 	rows := new(atomic.Int64) // not in the run, since a shared read can outlive it
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, rowsKey{}, rows), p.timeout)
 	defer cancel()
 
 	r := p.begin(ctx, req)
-	r.rows, r.watcher = rows, watch.From(ctx)
+	r.rows, r.watcher = rows, hooks.From(ctx)
 	page, err := r.supervise()
 	r.end(err == nil)
 	if err == nil {

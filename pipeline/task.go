@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/watch"
+	"github.com/winnowfeed/winnow/internal/hooks"
 )
 
 // A task is one call of a stage. The stage writes only to its task, and the run
@@ -41,7 +41,7 @@ type task struct {
 	timeout            time.Duration
 	cancel             context.CancelFunc
 	timer              *time.Timer
-	ended              func(watch.Outcome) // nil if nobody watches
+	ended              func(hooks.Outcome) // nil if nobody watches
 }
 
 // An event says that a task returned or ran out of time.
@@ -112,9 +112,9 @@ func (t *task) conclude() {
 	if t.ended == nil {
 		return
 	}
-	outcome := watch.Outcome{Took: t.span.Duration, Out: t.span.Out, Err: t.span.Err}
+	outcome := hooks.Outcome{Took: t.span.Duration, Out: t.span.Out, Err: t.span.Err}
 	if !t.settled {
-		outcome = watch.Outcome{Took: time.Since(t.run.began) - t.span.Start, Err: cmp.Or(t.run.ctx.Err(), context.Canceled)}
+		outcome = hooks.Outcome{Took: time.Since(t.run.began) - t.span.Start, Err: cmp.Or(t.run.ctx.Err(), context.Canceled)}
 	}
 	t.ended(outcome)
 }

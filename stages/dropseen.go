@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/dedupclient"
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
@@ -29,7 +29,7 @@ func turnKey(history dedupclient.History) pipeline.Value[dedupclient.Turn] {
 // [pipeline.Optional] it goes on, and may repeat items.
 func DropSeen(history dedupclient.History) pipeline.Excluder {
 	sent := newWindow(history, dedupclient.Sent, 1000, 6*time.Hour)
-	viewed := newWindow(history, dedupclient.Viewed, 10_000, 30*span.Day)
+	viewed := newWindow(history, dedupclient.Viewed, 10_000, 30*duration.Day)
 	turns := turnKey(history)
 	spec := pipeline.Spec{
 		Name:   "drop_seen",
@@ -77,7 +77,7 @@ func newWindow(history dedupclient.History, kind dedupclient.Kind, items int, ag
 
 // retention is the longest age that can be asked for.
 func retention(history dedupclient.History, kind dedupclient.Kind) time.Duration {
-	return cmp.Or(history.Retention(kind), math.MaxInt64/span.Day*span.Day)
+	return cmp.Or(history.Retention(kind), math.MaxInt64/duration.Day*duration.Day)
 }
 
 func (w window) get(req *pipeline.Request) dedupclient.Window {

@@ -5,12 +5,12 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/dedupclient"
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
 
-const longestHold = 7 * span.Day
+const longestHold = 7 * duration.Day
 
 // IntentKey returns the value that [Intent] sets, for a stage that reads the pools.
 func IntentKey() pipeline.Value[*dedupclient.Intent] {
@@ -30,10 +30,10 @@ func Intent(history dedupclient.History) pipeline.Loader {
 	var (
 		hold = experiment.Duration("intrigued.hold", 24*time.Hour).Between(0, longestHold).
 			About("how long after an intrigued signal an ignored one has no effect")
-		intrigued = experiment.Duration("intrigued.max_age", 30*span.Day).Between(0, kept).
+		intrigued = experiment.Duration("intrigued.max_age", 30*duration.Day).Between(0, kept).
 				About("how long an item stays in the intrigued pool")
 		// The signal that held an ignored one off must be kept for as long as that one counts.
-		ignored = experiment.Duration("ignored.max_age", 14*span.Day).Between(0, max(0, kept-longestHold)).
+		ignored = experiment.Duration("ignored.max_age", 14*duration.Day).Between(0, max(0, kept-longestHold)).
 			About("how long an item stays in the ignored pool")
 		items = experiment.Int("intent.max_items", 100_000).Between(0, dedupclient.MaxItems).
 			About("how many items with each kind of signal are read")

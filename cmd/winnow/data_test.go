@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 )
 
 const movieColumns = "user=userId,item=movieId,time=timestamp,value=rating"

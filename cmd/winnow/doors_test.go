@@ -17,7 +17,7 @@ import (
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/internal/config"
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 	"github.com/winnowfeed/winnow/store/embedded"
 )

@@ -18,7 +18,7 @@ import (
 
 	"github.com/gocql/gocql"
 
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	"github.com/winnowfeed/winnow/pipeline/overload"
 	"github.com/winnowfeed/winnow/store/storetest"
 )

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 )
 
 // The figures are those of a script that shares no code with the replay.

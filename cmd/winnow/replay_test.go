@@ -21,8 +21,8 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
-	"github.com/winnowfeed/winnow/internal/replay"
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/ingest/replay"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 )
 

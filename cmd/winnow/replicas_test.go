@@ -17,7 +17,7 @@ import (
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/featureclient/remotefeatures"
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	"github.com/winnowfeed/winnow/pipeline"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 )

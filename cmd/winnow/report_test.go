@@ -12,7 +12,7 @@ import (
 
 	"github.com/bytedance/sonic"
 
-	"github.com/winnowfeed/winnow/internal/report"
+	"github.com/winnowfeed/winnow/cmd/winnow/internal/report"
 )
 
 func TestReportOnALogThatServeWrote(t *testing.T) {

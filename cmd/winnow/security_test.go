@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/winnowfeed/winnow/internal/testcert"
+	"github.com/winnowfeed/winnow/internal/testrig/testcert"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 )
 

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/winnowfeed/winnow/internal/replay"
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/ingest/replay"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 )
 
 // The README's loop, on MovieLens.

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	"github.com/winnowfeed/winnow/pipeline/server"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 )

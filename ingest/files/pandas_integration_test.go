@@ -70,7 +70,7 @@ func TestIntegrationPandasFormsGiveTheSameStore(t *testing.T) {
 	dir := t.TempDir()
 	python := cmp.Or(os.Getenv("WINNOW_TEST_PYTHON"), "python3")
 	if out, err := exec.CommandContext(t.Context(), python, "testdata/frames.py", dir).CombinedOutput(); err != nil {
-		t.Fatalf("%v; WINNOW_TEST_PYTHON names the interpreter, see docs/testing.md\n%s", err, out)
+		t.Fatalf("%v; WINNOW_TEST_PYTHON names the interpreter, see docs/internals/testing.md\n%s", err, out)
 	}
 	open := func(name string) io.Reader { return bytes.NewReader(must(os.ReadFile(filepath.Join(dir, name)))) }
 	want := stored(t, open("csv.events"), open("csv.items"))

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/internal/message"
+	"github.com/winnowfeed/winnow/ingest/message"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/ingest/kafka"
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded"
 	"github.com/winnowfeed/winnow/store/scylla"

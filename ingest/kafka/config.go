@@ -28,7 +28,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/metric/noop"
 
-	"github.com/winnowfeed/winnow/internal/secret"
+	"github.com/winnowfeed/winnow/internal/credential"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -77,7 +77,7 @@ var topicName = regexp.MustCompile(`^[\w.-]{1,249}$`)
 // Format prints c with its password hidden.
 func (c Config) Format(f fmt.State, _ rune) {
 	type config Config // which lacks this method
-	c.Password = secret.Mask(c.Password)
+	c.Password = credential.Mask(c.Password)
 	fmt.Fprintf(f, fmt.FormatString(f, 'v'), config(c))
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/internal/message"
+	"github.com/winnowfeed/winnow/ingest/message"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/internal/message"
-	"github.com/winnowfeed/winnow/internal/watch"
+	"github.com/winnowfeed/winnow/ingest/message"
+	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
@@ -108,7 +108,7 @@ func publish[T any](ctx context.Context, c conn, noun, recordType string, batch 
 		}
 		records[i] = r
 	}
-	return watch.Client(ctx, "kafka", "publish", func(ctx context.Context) error { return c.produce(ctx, records) })
+	return hooks.Client(ctx, "kafka", "publish", func(ctx context.Context) error { return c.produce(ctx, records) })
 }
 
 // Exposures returns a sink that writes to the config's ExposureTopic, keyed by

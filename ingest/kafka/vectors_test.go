@@ -13,7 +13,7 @@ import (
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest/internal/vectors"
-	"github.com/winnowfeed/winnow/internal/message"
+	"github.com/winnowfeed/winnow/ingest/message"
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
 )

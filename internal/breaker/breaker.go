@@ -15,7 +15,7 @@ import (
 
 	"github.com/sony/gobreaker/v2"
 
-	"github.com/winnowfeed/winnow/internal/watch"
+	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -69,14 +69,14 @@ func New(name string) *Breaker {
 // State returns the breaker's state.
 func (b *Breaker) State() State { return b.cb.State() }
 
-// Describe implements [watch.Breaker].
+// Describe implements [hooks.Breaker].
 func (b *Breaker) Describe() (name, state string) { return b.cb.Name(), b.State().String() }
 
 // Do returns call(ctx), unless ctx has ended or the breaker is open, which gives
 // [pipeline.ErrUnavailable]. Errors that wrap [pipeline.ErrInvalid] or
 // [pipeline.ErrOverloaded] count neither for the backend nor against it.
 func (b *Breaker) Do(ctx context.Context, call func(context.Context) error) error {
-	w := watch.From(ctx)
+	w := hooks.From(ctx)
 	if w == nil {
 		return b.do(ctx, call)
 	}

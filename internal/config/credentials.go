@@ -9,9 +9,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
+	"github.com/winnowfeed/winnow/internal/credential"
 	"github.com/winnowfeed/winnow/internal/peers"
-	"github.com/winnowfeed/winnow/internal/secret"
-	"github.com/winnowfeed/winnow/internal/tlsfile"
 	"github.com/winnowfeed/winnow/internal/yamlfile"
 )
 
@@ -31,7 +30,7 @@ func (s *TLS) Client(path func(string) string) (*tls.Config, error) {
 	if s == nil {
 		return nil, nil
 	}
-	out, err := tlsfile.Client(path(s.CAFile), path(s.CertFile), path(s.KeyFile))
+	out, err := credential.ClientTLS(path(s.CAFile), path(s.CertFile), path(s.KeyFile))
 	if err != nil {
 		return nil, s.At.Errorf("tls: %w", err)
 	}
@@ -46,7 +45,7 @@ func (c *Config) token(section yamlfile.Node, key string, value yamlfile.Secret,
 		return "", nil
 	}
 	token, err := value.Read(c.Path(file))
-	if err = cmp.Or(err, secret.CheckToken(token)); err != nil {
+	if err = cmp.Or(err, credential.CheckToken(token)); err != nil {
 		return "", section.Key(key).Errorf("%w", err)
 	}
 	return token, nil
@@ -61,7 +60,7 @@ func (c *Config) serverToken() (string, error) {
 	if token = os.Getenv(TokenVariable); token == "" {
 		return "", nil
 	}
-	if err := secret.CheckToken(token); err != nil {
+	if err := credential.CheckToken(token); err != nil {
 		return "", fmt.Errorf("%s: %w", TokenVariable, err)
 	}
 	return token, nil

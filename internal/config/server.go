@@ -3,7 +3,7 @@ package config
 import (
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/tlsfile"
+	"github.com/winnowfeed/winnow/internal/credential"
 	"github.com/winnowfeed/winnow/internal/yamlfile"
 	"github.com/winnowfeed/winnow/pipeline/server"
 )
@@ -42,7 +42,7 @@ func (c *Config) ServerOptions() (opts []server.Option, err error) {
 	if s.TLS != nil {
 		files := server.TLS{CertFile: c.Path(s.TLS.CertFile), KeyFile: c.Path(s.TLS.KeyFile), ClientCAFile: c.Path(s.TLS.ClientCAFile)}
 		// The server reads them too, but could not say on which line they are.
-		if _, err := tlsfile.Server(files.CertFile, files.KeyFile, files.ClientCAFile, nil); err != nil {
+		if _, err := credential.ServerTLS(files.CertFile, files.KeyFile, files.ClientCAFile, nil); err != nil {
 			return nil, s.At.Key("tls").Errorf("tls: %w", err)
 		}
 		opts = append(opts, server.WithTLS(files))

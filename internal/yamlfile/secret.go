@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/winnowfeed/winnow/internal/secret"
+	"github.com/winnowfeed/winnow/internal/credential"
 )
 
 // A Secret is a value that a file may only refer to, as ${NAME}. It holds the
@@ -29,7 +29,7 @@ func (s Secret) Read(path string) (string, error) {
 	case path == "":
 		return "", nil
 	}
-	text, err := secret.ReadFile(path)
+	text, err := credential.ReadFile(path)
 	if err != nil {
 		return "", fmt.Errorf("the secret's file: %w", err)
 	}

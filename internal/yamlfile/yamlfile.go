@@ -19,7 +19,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 )
 
 // MaxSize is the largest file, in bytes.
@@ -242,7 +242,7 @@ func (n Node) decode(key string, v reflect.Value) error {
 			return n.Errorf("%w", err)
 		}
 	case v.Type() == reflect.TypeFor[time.Duration]():
-		d, err := span.Parse(n.node.Value)
+		d, err := duration.Parse(n.node.Value)
 		if err != nil {
 			return n.Errorf("%s: %w", key, err)
 		}

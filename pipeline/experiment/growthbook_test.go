@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 )
 
 // GrowthBook's conformance cases are tuples; unpack reads one into the given places.

@@ -19,7 +19,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -142,7 +142,7 @@ func less[T int | float64 | time.Duration](a, b T) bool { return a < b }
 func Format(value any) string {
 	switch v := value.(type) {
 	case time.Duration:
-		return span.Format(v)
+		return duration.Format(v)
 	case string:
 		return fmt.Sprintf("%q", v)
 	}
@@ -188,5 +188,5 @@ func toDuration(value any) (time.Duration, error) {
 	if d, ok := value.(time.Duration); ok {
 		return d, nil
 	}
-	return span.Parse(fmt.Sprint(value))
+	return duration.Parse(fmt.Sprint(value))
 }

@@ -37,7 +37,7 @@ type armYAML struct {
 	Params pipeline.Params
 }
 
-// Load reads a file of experiments on feed's parameters; docs/experiments.md has
+// Load reads a file of experiments on feed's parameters; docs/guides/experiments.md has
 // the format. An error gives the file and line.
 func Load(path string, feed *pipeline.Pipeline) (*Set, error) {
 	text, err := yamlfile.ReadText(path)

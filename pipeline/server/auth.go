@@ -13,8 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/winnowfeed/winnow/internal/secret"
-	"github.com/winnowfeed/winnow/internal/tlsfile"
+	"github.com/winnowfeed/winnow/internal/credential"
 )
 
 // ErrExposed is the cause when a server will not start because anyone on the network
@@ -53,7 +52,7 @@ type token struct {
 }
 
 func newToken(text string) *token {
-	return &token{sha256.Sum256([]byte(text)), secret.CheckToken(text)}
+	return &token{sha256.Sum256([]byte(text)), credential.CheckToken(text)}
 }
 
 func (t *token) is(text string) bool {
@@ -116,7 +115,7 @@ func (s *Server) loadCredentials() (*tls.Config, error) {
 		return nil, nil
 	}
 	seldom := newSeldom()
-	return tlsfile.Server(s.tls.CertFile, s.tls.KeyFile, s.tls.ClientCAFile, func(err error) {
+	return credential.ServerTLS(s.tls.CertFile, s.tls.KeyFile, s.tls.ClientCAFile, func(err error) {
 		seldom.Do(func() { s.log.Error("keeping the last good TLS files", "error", err) })
 	})
 }

@@ -20,8 +20,8 @@ import (
 
 	"github.com/winnowfeed/winnow/dedupclient/remotehistory"
 	"github.com/winnowfeed/winnow/featureclient/remotefeatures"
-	"github.com/winnowfeed/winnow/internal/testcert"
-	"github.com/winnowfeed/winnow/internal/tlsfile"
+	"github.com/winnowfeed/winnow/internal/credential"
+	"github.com/winnowfeed/winnow/internal/testrig/testcert"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/server"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
@@ -47,7 +47,7 @@ func (f *fixture) admin(path string, edits ...func(*http.Request)) string {
 
 // over returns f with new clients that use TLS.
 func (f *fixture) over(ca, cert, key string) *fixture {
-	secure, err := tlsfile.Client(ca, cert, key)
+	secure, err := credential.ClientTLS(ca, cert, key)
 	must(f.t, err)
 	g := *f
 	g.scheme, g.client = "https://", &http.Client{Transport: &http.Transport{TLSClientConfig: secure, DisableKeepAlives: true}}

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/stats"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/winnowfeed/winnow/internal/message"
+	"github.com/winnowfeed/winnow/ingest/message"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 )
 

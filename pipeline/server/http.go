@@ -21,7 +21,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/winnowfeed/winnow/internal/message"
+	"github.com/winnowfeed/winnow/ingest/message"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-// The limits that docs/api.md states.
+// The limits that docs/reference/api.md states.
 const (
 	maxBodyBytes   = 8 << 20
 	maxHeaderBytes = 64 << 10

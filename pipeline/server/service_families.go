@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/internal/message"
+	"github.com/winnowfeed/winnow/ingest/message"
 	"github.com/winnowfeed/winnow/pipeline"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 )

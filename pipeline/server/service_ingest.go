@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/winnowfeed/winnow/internal/message"
+	"github.com/winnowfeed/winnow/ingest/message"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 )
 

@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/winnowfeed/winnow/internal/watch"
+	"github.com/winnowfeed/winnow/internal/hooks"
 )
 
 // forgetAfter is how long a breaker that gets no calls stays listed.
@@ -28,7 +28,7 @@ func (t *Telemetry) Breakers() (all []Breaker) {
 			t.breakers.Delete(breaker)
 			continue
 		}
-		name, state := breaker.(watch.Breaker).Describe()
+		name, state := breaker.(hooks.Breaker).Describe()
 		states[name] = max(states[name], state) // of two with one name the worse, as they happen to sort
 	}
 	for _, name := range slices.Sorted(maps.Keys(states)) {
@@ -37,7 +37,7 @@ func (t *Telemetry) Breakers() (all []Breaker) {
 	return all
 }
 
-func (t *Telemetry) noteCall(breaker watch.Breaker) {
+func (t *Telemetry) noteCall(breaker hooks.Breaker) {
 	now := time.Now().Unix()
 	if last, ok := t.breakers.Load(breaker); ok {
 		last.(*atomic.Int64).Store(now)

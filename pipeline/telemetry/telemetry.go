@@ -18,8 +18,8 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/internal/rpc"
-	"github.com/winnowfeed/winnow/internal/watch"
 )
 
 const scope = "github.com/winnowfeed/winnow"
@@ -33,7 +33,7 @@ type Telemetry struct {
 	candidates                          metric.Int64Counter
 
 	labelled sync.Map // of labels to a []metric.RecordOption, which is costly to make
-	breakers sync.Map // of watch.Breaker to the *atomic.Int64 Unix time of its last call
+	breakers sync.Map // of hooks.Breaker to the *atomic.Int64 Unix time of its last call
 }
 
 // New returns telemetry that goes to these providers. For traces or metrics alone,
@@ -62,7 +62,7 @@ func handled[T any](instrument T, err error) T {
 }
 
 // Context returns ctx, such that the stages and clients run under it are recorded.
-func (t *Telemetry) Context(ctx context.Context) context.Context { return watch.With(ctx, watcher{t}) }
+func (t *Telemetry) Context(ctx context.Context) context.Context { return hooks.With(ctx, watcher{t}) }
 
 // Request is [Telemetry.Context] for a server. It starts a span that continues the
 // trace in the call's headers; call end with the call's error. The method becomes a

@@ -11,16 +11,16 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc/metadata"
 
-	"github.com/winnowfeed/winnow/internal/watch"
+	"github.com/winnowfeed/winnow/internal/hooks"
 )
 
-// watcher keeps the methods of [watch.Watcher] out of Telemetry's.
+// watcher keeps the methods of [hooks.Watcher] out of Telemetry's.
 type watcher struct{ *Telemetry }
 
-func (w watcher) Stage(ctx context.Context, feed, stage string) (context.Context, func(watch.Outcome)) {
+func (w watcher) Stage(ctx context.Context, feed, stage string) (context.Context, func(hooks.Outcome)) {
 	began := time.Now()
 	ctx, span := w.start(ctx, stage)
-	return ctx, func(o watch.Outcome) {
+	return ctx, func(o hooks.Outcome) {
 		options := w.options(labels{"feed", feed, "stage", stage, outcome(o.Err)})
 		w.stages.Record(ctx, o.Took.Seconds(), options...)
 		if o.Out > 0 {
@@ -43,7 +43,7 @@ func (w watcher) Client(ctx context.Context, client, operation string) (context.
 }
 
 // Backend makes no span: one cold request can be thousands of queries.
-func (w watcher) Backend(ctx context.Context, breaker watch.Breaker, took time.Duration, err error) {
+func (w watcher) Backend(ctx context.Context, breaker hooks.Breaker, took time.Duration, err error) {
 	w.noteCall(breaker)
 	name, _ := breaker.Describe()
 	name, _, _ = strings.Cut(name, " at ") // replicas come and go, and would leave series behind

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/winnowfeed/winnow/internal/attr"
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -216,7 +216,7 @@ func (c *compiler) call(n ast.Node, name string, args []ast.Node) term {
 	case name == "score" && count == 0:
 		return c.score()
 	case name == "duration" && count == 1:
-		d, err := span.Parse(c.quoted(args[0]))
+		d, err := duration.Parse(c.quoted(args[0]))
 		if err != nil {
 			return c.fail(args[0], "%v", err)
 		}

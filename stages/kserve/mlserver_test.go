@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	"github.com/winnowfeed/winnow/stages/kserve"
 )
 
@@ -40,7 +40,7 @@ func startMLServer(t *testing.T, python, dir string) (addr string, kill func()) 
 func TestIntegrationMLServer(t *testing.T) {
 	python, dir := os.Getenv("WINNOW_TEST_MLSERVER_PYTHON"), t.TempDir()
 	if python == "" {
-		t.Fatal("WINNOW_TEST_MLSERVER_PYTHON is not set; see docs/scoring.md")
+		t.Fatal("WINNOW_TEST_MLSERVER_PYTHON is not set; see docs/guides/scoring.md")
 	}
 	var predicted map[string][]float64
 	if err := json.Unmarshal([]byte(testproc.Program(python).Run(t, "testdata/train.py", dir)), &predicted); err != nil {

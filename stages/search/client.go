@@ -15,8 +15,8 @@ import (
 
 	"github.com/bytedance/sonic"
 
-	"github.com/winnowfeed/winnow/internal/secret"
-	"github.com/winnowfeed/winnow/internal/watch"
+	"github.com/winnowfeed/winnow/internal/credential"
+	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -38,7 +38,7 @@ type ClientConfig struct {
 // Format prints c with its secrets hidden.
 func (c ClientConfig) Format(f fmt.State, _ rune) {
 	type config ClientConfig // which lacks this method
-	c.Password, c.APIKey = secret.Mask(c.Password), secret.Mask(c.APIKey)
+	c.Password, c.APIKey = credential.Mask(c.Password), credential.Mask(c.APIKey)
 	fmt.Fprintf(f, fmt.FormatString(f, 'v'), config(c))
 }
 
@@ -129,7 +129,7 @@ func (c *Client) Do(ctx context.Context, method, path string, body, answer any) 
 		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	watch.Inject(ctx, req.Header.Set)
+	hooks.Inject(ctx, req.Header.Set)
 	// Makes net/http try again on a connection that the engine closed while it was idle.
 	if strings.Contains(path, "/_search") {
 		req.Header["Idempotency-Key"] = nil

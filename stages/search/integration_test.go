@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/dedupclient"
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/pipelinetest"
 	"github.com/winnowfeed/winnow/stages"
@@ -22,7 +22,7 @@ import (
 // largeWorld has 100,000 profiles, and a user with 5,000 signals.
 func largeWorld(t testing.TB) *world {
 	w := newWorld(t, "", generate(100_000))
-	w.signal(t, 1, dedupclient.Intrigued, start.Add(-2*span.Day), 1000)
+	w.signal(t, 1, dedupclient.Intrigued, start.Add(-2*duration.Day), 1000)
 	w.signal(t, 2, dedupclient.Ignored, start.Add(-time.Hour), 4000)
 	return w
 }
@@ -46,9 +46,9 @@ func TestIntegrationPushedDownOrderEqualsInProcessOrder(t *testing.T) {
 func TestIntegrationOrderHoldsWhateverTheDocument(t *testing.T) {
 	const maxTerms = 100
 	w := newWorld(t, fmt.Sprintf(`, "max_terms_count": %d`, maxTerms), generate(1000))
-	w.signal(t, 1, dedupclient.Intrigued, start.Add(-2*span.Day), 250)
+	w.signal(t, 1, dedupclient.Intrigued, start.Add(-2*duration.Day), 250)
 	w.signal(t, 2, dedupclient.Ignored, start.Add(-time.Hour), 450)
-	w.signal(t, 3, dedupclient.Ignored, start.Add(-13*span.Day), 40)
+	w.signal(t, 3, dedupclient.Ignored, start.Add(-13*duration.Day), 40)
 	var got recorder
 	c := search.Config{Limit: 2000, MaxHits: 600} // two searches
 	a, poolsA := w.replica(t, maxTerms, c, got.stage())
@@ -85,12 +85,12 @@ func TestIntegrationOrderHoldsWhateverTheDocument(t *testing.T) {
 	step("another replica has written", a, 3)
 	falling(inline, newer, step("and its document is then read", a, 2))
 
-	req.Params = pipeline.Params{"ignored.max_age": 12 * span.Day}
+	req.Params = pipeline.Params{"ignored.max_age": 12 * duration.Day}
 	arm := step("an arm's rules", a, 2)
 	sync(poolsA)
 	falling(arm, step("and its sync follows them", a, 2))
 
-	req.Now = start.Add(12*span.Day - time.Minute)
+	req.Now = start.Add(12*duration.Day - time.Minute)
 	expired := step("expiry", a, 2)
 	sync(poolsA)
 	falling(expired, step("expiry, synced", a, 2))

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/winnowfeed/winnow/internal/forest"
+	"github.com/winnowfeed/winnow/stages/trees/internal/forest"
 )
 
 // The parts of a LightGBM decision_type.

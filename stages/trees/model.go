@@ -18,7 +18,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/winnowfeed/winnow/internal/forest"
+	"github.com/winnowfeed/winnow/stages/trees/internal/forest"
 )
 
 // MaxFileBytes is the size past which a model is refused.

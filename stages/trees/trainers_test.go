@@ -22,7 +22,7 @@ func python() string { return cmp.Or(os.Getenv("WINNOW_TEST_PYTHON"), "python3")
 func required(t *testing.T, variable, what string) string {
 	value := os.Getenv(variable)
 	if value == "" {
-		t.Fatalf("set %s to %s; see docs/testing.md", variable, what)
+		t.Fatalf("set %s to %s; see docs/internals/testing.md", variable, what)
 	}
 	return value
 }
@@ -54,7 +54,7 @@ func agreeWith(t *testing.T, python, trainer, wantVersion string) {
 	cmd.Env, cmd.Stderr = append(os.Environ(), "OMP_NUM_THREADS=1"), t.Output()
 	version, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("%s: %v; see docs/testing.md", python, err)
+		t.Fatalf("%s: %v; see docs/internals/testing.md", python, err)
 	}
 	if !regexp.MustCompile(wantVersion).Match(version) {
 		t.Fatalf("%s is version %q, want %s", trainer, version, wantVersion)

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/winnowfeed/winnow/internal/forest"
+	"github.com/winnowfeed/winnow/stages/trees/internal/forest"
 )
 
 type xgbFile struct {

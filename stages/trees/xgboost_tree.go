@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/winnowfeed/winnow/internal/forest"
+	"github.com/winnowfeed/winnow/stages/trees/internal/forest"
 )
 
 // xgbMaxCategory is the last whole number that a float32 tells from the next.

@@ -11,7 +11,7 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-// The first byte of a key. docs/storage.md has the whole layout.
+// The first byte of a key. docs/internals/storage.md has the whole layout.
 const (
 	attributeSpace = 'a'
 	dateSpace      = 'd'

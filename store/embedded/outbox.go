@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/internal/ledger"
+	"github.com/winnowfeed/winnow/ingest/ledger"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/internal/wire"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/winnowfeed/winnow/internal/secret"
+	"github.com/winnowfeed/winnow/internal/credential"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -41,7 +41,7 @@ type Config struct {
 // Format prints c with its password hidden.
 func (c Config) Format(f fmt.State, _ rune) {
 	type config Config // which lacks this method
-	c.Password = secret.Mask(c.Password)
+	c.Password = credential.Mask(c.Password)
 	fmt.Fprintf(f, fmt.FormatString(f, 'v'), config(c))
 }
 

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/internal/testproc"
+	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/redis"
 	"github.com/winnowfeed/winnow/store/storetest"

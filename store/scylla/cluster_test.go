@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/winnowfeed/winnow/dedupclient"
-	"github.com/winnowfeed/winnow/internal/testcluster"
+	"github.com/winnowfeed/winnow/internal/testrig/testcluster"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/scylla"
 )

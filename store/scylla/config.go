@@ -11,8 +11,8 @@ import (
 
 	"github.com/gocql/gocql"
 
-	"github.com/winnowfeed/winnow/internal/secret"
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/credential"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -20,13 +20,13 @@ import (
 const (
 	DefaultKeyspace    = "winnow"
 	DefaultReplication = 3
-	DefaultSentTTL     = 2 * span.Day
-	DefaultViewedTTL   = 45 * span.Day
-	DefaultSignalTTL   = 45 * span.Day
+	DefaultSentTTL     = 2 * duration.Day
+	DefaultViewedTTL   = 45 * duration.Day
+	DefaultSignalTTL   = 45 * duration.Day
 	DefaultTimeout     = 5 * time.Second
 )
 
-const maxTTL = 5 * 365 * span.Day
+const maxTTL = 5 * 365 * duration.Day
 
 // A Config says where the cluster is and how history is kept in it. Only Hosts
 // is always required.
@@ -69,7 +69,7 @@ type Config struct {
 // Format prints c with its password hidden.
 func (c Config) Format(f fmt.State, _ rune) {
 	type config Config // which lacks this method
-	c.Password = secret.Mask(c.Password)
+	c.Password = credential.Mask(c.Password)
 	fmt.Fprintf(f, fmt.FormatString(f, 'v'), config(c))
 }
 
@@ -118,7 +118,7 @@ func (c Config) resolve() (Config, error) {
 	c.SignalTTL = cmp.Or(c.SignalTTL, DefaultSignalTTL)
 	for name, ttl := range map[string]time.Duration{"sent": c.SentTTL, "viewed": c.ViewedTTL, "signal": c.SignalTTL} {
 		if ttl < time.Second || ttl > maxTTL {
-			return c, invalid("%s_ttl is %v; it must be from 1s to %s", name, ttl, span.Format(maxTTL))
+			return c, invalid("%s_ttl is %v; it must be from 1s to %s", name, ttl, duration.Format(maxTTL))
 		}
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())

@@ -13,7 +13,7 @@ import (
 	"github.com/gocql/gocql"
 
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/internal/ledger"
+	"github.com/winnowfeed/winnow/ingest/ledger"
 	"github.com/winnowfeed/winnow/internal/wire"
 	"github.com/winnowfeed/winnow/pipeline"
 )

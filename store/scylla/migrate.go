@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 )
 
 // Statements returns the CQL with which [Migrate] sets up an empty ScyllaDB
@@ -106,7 +106,7 @@ func (a *admin) alignTTLs(ctx context.Context) (applied []string, err error) {
 		if err := a.change(ctx, a.alterTTL(t)); err != nil {
 			return applied, err
 		}
-		applied = append(applied, fmt.Sprintf("changed the TTL of %s from %s to %s", t.name, span.Format(was), span.Format(t.ttl)))
+		applied = append(applied, fmt.Sprintf("changed the TTL of %s from %s to %s", t.name, duration.Format(was), duration.Format(t.ttl)))
 	}
 	return applied, nil
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 )
 
 const (
@@ -152,8 +152,8 @@ func (t table) expiry() string {
 	const windows = 24 // ScyllaDB allows 50
 	unit, name := time.Minute, "MINUTES"
 	switch {
-	case t.ttl >= windows*span.Day:
-		unit, name = span.Day, "DAYS"
+	case t.ttl >= windows*duration.Day:
+		unit, name = duration.Day, "DAYS"
 	case t.ttl >= windows*time.Hour:
 		unit, name = time.Hour, "HOURS"
 	}

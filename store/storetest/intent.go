@@ -13,7 +13,7 @@ import (
 
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -28,11 +28,11 @@ func Intent(t *testing.T, history dedupclient.History, write func(context.Contex
 	now := time.Now().Truncate(time.Millisecond) // backends expire rows by their own clocks
 	for seed := range uint64(16) {
 		rng, user := rand.New(rand.NewPCG(seed, 8)), fmt.Sprint("signaller-", seed)
-		rules := dedupclient.IntentRules{Hold: span.Day, IntriguedFor: 30 * span.Day, IgnoredFor: 14 * span.Day, MaxItems: signalledItems}
+		rules := dedupclient.IntentRules{Hold: duration.Day, IntriguedFor: 30 * duration.Day, IgnoredFor: 14 * duration.Day, MaxItems: signalledItems}
 		if seed >= 2 {
-			rules.Hold = oneOf(rng, 0, time.Minute, span.Day, 7*span.Day)
-			rules.IntriguedFor = oneOf(rng, 0, time.Hour, span.Day, 3*span.Day, 30*span.Day)
-			rules.IgnoredFor = oneOf(rng, 0, time.Hour, span.Day, 3*span.Day, 30*span.Day)
+			rules.Hold = oneOf(rng, 0, time.Minute, duration.Day, 7*duration.Day)
+			rules.IntriguedFor = oneOf(rng, 0, time.Hour, duration.Day, 3*duration.Day, 30*duration.Day)
+			rules.IgnoredFor = oneOf(rng, 0, time.Hour, duration.Day, 3*duration.Day, 30*duration.Day)
 		}
 		events := randomSignals(rng, user, now, rules)
 		arriving := slices.Concat(events, events[:len(events)/3])
@@ -40,7 +40,7 @@ func Intent(t *testing.T, history dedupclient.History, write func(context.Contex
 		for batch := range slices.Chunk(arriving, 10+rng.IntN(100)) {
 			check(t, write(t.Context(), batch))
 		}
-		for _, later := range []time.Duration{0, time.Millisecond, time.Second, 2 * span.Day} {
+		for _, later := range []time.Duration{0, time.Millisecond, time.Second, 2 * duration.Day} {
 			got, err := dedupclient.ReadIntent(t.Context(), history, user, now.Add(later), rules)
 			check(t, err)
 			what, want := fmt.Sprintf("seed %d, %+v, %v on", seed, rules, later), applyInOrder(events, now.Add(later), rules)
@@ -67,7 +67,7 @@ func randomSignals(rng *rand.Rand, user string, now time.Time, rules dedupclient
 		for range 1 + rng.IntN(5) {
 			age += oneOf(rng, 0, rules.Hold, rules.Hold, rules.IntriguedFor, rules.IgnoredFor, time.Duration(rng.IntN(72))*time.Hour)
 			age = max(0, age+oneOf(rng, -time.Second, -time.Millisecond, 0, 0, time.Millisecond, time.Second))
-			if age < 44*span.Day {
+			if age < 44*duration.Day {
 				events = append(events, ingest.Event{User: user, Item: strconv.Itoa(item), Action: oneOf(rng, "intrigued", "ignored"), Time: now.Add(-age)})
 			}
 		}
@@ -134,7 +134,7 @@ func BenchmarkIntent(b *testing.B, store dedupclient.Store) {
 		b.Fatal(err)
 	}
 	history := dedupclient.New(store, dedupclient.WithRateLimit(0))
-	rules := dedupclient.IntentRules{Hold: span.Day, IntriguedFor: 30 * span.Day, IgnoredFor: 14 * span.Day, MaxItems: 100_000}
+	rules := dedupclient.IntentRules{Hold: duration.Day, IntriguedFor: 30 * duration.Day, IgnoredFor: 14 * duration.Day, MaxItems: 100_000}
 	b.Run("winnow", func(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {

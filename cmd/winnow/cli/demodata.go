@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 )
 
 // generate makes a seeded catalogue and a week of events that end at now. Each
 // user mostly reads one topic, so that co-visitation has something to find.
 func generate(now time.Time) (items []ingest.Item, events []ingest.Event) {
-	const perTopic, users, week = 50, 300, 7 * span.Day
+	const perTopic, users, week = 50, 300, 7 * duration.Day
 	topics := []string{"sourdough", "tide pools", "chess endgames", "night trains", "bonsai", "synthesizers", "old maps", "trail running"}
 	angles := []string{"A first look at", "Field notes on", "The case for", "A short history of", "Ten mistakes in"}
 	rng := rand.New(rand.NewPCG(2, 42))

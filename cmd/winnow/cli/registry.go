@@ -14,7 +14,7 @@ import (
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/config"
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/internal/yamlfile"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/stages"
@@ -163,7 +163,7 @@ func checkTimeouts(cfg *config.Config, feed *pipeline.Pipeline) error {
 			continue
 		}
 		if timeout, _ := feed.Setting(param).(time.Duration); timeout > whole {
-			return at.Errorf("the timeout of stage %s would be ignored: it is %s, and the whole request has %s", stage.Name, span.Format(timeout), span.Format(whole))
+			return at.Errorf("the timeout of stage %s would be ignored: it is %s, and the whole request has %s", stage.Name, duration.Format(timeout), duration.Format(whole))
 		}
 	}
 	return nil

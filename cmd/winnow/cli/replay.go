@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/winnowfeed/winnow/ingest/replay"
 	"github.com/winnowfeed/winnow/internal/config"
-	"github.com/winnowfeed/winnow/internal/replay"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
 

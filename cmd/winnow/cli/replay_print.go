@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/replay"
+	"github.com/winnowfeed/winnow/ingest/replay"
 )
 
 func printReplay(out io.Writer, r *replay.Result) error {

@@ -11,8 +11,8 @@ import (
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/ingest/files"
+	"github.com/winnowfeed/winnow/ingest/replay"
 	"github.com/winnowfeed/winnow/internal/config"
-	"github.com/winnowfeed/winnow/internal/replay"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/stages"
 )

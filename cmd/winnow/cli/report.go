@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/winnowfeed/winnow/internal/report"
+	"github.com/winnowfeed/winnow/cmd/winnow/internal/report"
 	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 )
 

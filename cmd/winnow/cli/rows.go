@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/winnowfeed/winnow/internal/replay"
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/ingest/replay"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 )
 
@@ -28,7 +28,7 @@ func rowsCommand() *cobra.Command {
 	addGoalFlag(cmd)
 	cmd.Flags().StringVar(&f.exposures, "exposures", "", "folder of the exposure log, or one of its files")
 	f.addEventsTo(cmd)
-	cmd.Flags().StringVar(&f.window, "window", span.Format(time.Hour), "how long after a page an event still counts for it")
+	cmd.Flags().StringVar(&f.window, "window", duration.Format(time.Hour), "how long after a page an event still counts for it")
 	cmd.Flags().StringVar(&f.out, "out", "", "the Parquet file to write")
 	return cmd
 }
@@ -42,7 +42,7 @@ func (f *rowsFlags) run(cmd *cobra.Command) error {
 	case f.out == "":
 		return errors.New("--out is missing: name the Parquet file to write")
 	}
-	window, err := span.Parse(f.window)
+	window, err := duration.Parse(f.window)
 	if err != nil {
 		return fmt.Errorf("--window: %w", err)
 	}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/contain"
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/internal/yamlfile"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
@@ -101,7 +101,7 @@ func formulaParam(name string, value any) (pipeline.Param, error) {
 	case bool:
 		return experiment.Bool(name, v), nil
 	case string:
-		if d, err := span.Parse(v); err == nil && v != "0" {
+		if d, err := duration.Parse(v); err == nil && v != "0" {
 			return experiment.Duration(name, d), nil
 		}
 		return experiment.Text(name, v), nil

@@ -15,7 +15,7 @@ import (
 	"github.com/open-feature/go-sdk/openfeature"
 	"golang.org/x/time/rate"
 
-	"github.com/winnowfeed/winnow/internal/span"
+	"github.com/winnowfeed/winnow/internal/duration"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
@@ -97,8 +97,8 @@ func armOf(details openfeature.ResolutionDetail, value any) string {
 	if details.Variant != "" {
 		return details.Variant
 	}
-	if duration, ok := value.(time.Duration); ok {
-		return span.Format(duration)
+	if length, ok := value.(time.Duration); ok {
+		return duration.Format(length)
 	}
 	return cmp.Or(fmt.Sprint(value), `""`)
 }
@@ -116,7 +116,7 @@ func (s *source) evaluate(ctx context.Context, name string, who openfeature.Eval
 		d, err := s.client.FloatValueDetails(ctx, name, setting, who)
 		return d.Value, d.ResolutionDetail, err
 	case time.Duration:
-		text = span.Format(setting)
+		text = duration.Format(setting)
 	default:
 		text = fmt.Sprint(setting)
 	}

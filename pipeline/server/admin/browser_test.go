@@ -15,7 +15,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/internal/testbrowser"
+	"github.com/winnowfeed/winnow/internal/testrig/testbrowser"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 	"github.com/winnowfeed/winnow/pipeline/pipelinetest"

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/watch"
+	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
@@ -75,7 +75,7 @@ func (h *handler) explain(ctx context.Context, rawQuery string) (*explanation, e
 	if err != nil {
 		return nil, err
 	}
-	ctx = watch.Mute(ctx) // the reads of labels are no more serving than the dry run is
+	ctx = hooks.Mute(ctx) // the reads of labels are no more serving than the dry run is
 	if err := h.slots.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}

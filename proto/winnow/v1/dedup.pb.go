@@ -225,7 +225,7 @@ type HistoryRow struct {
 	// Unix milliseconds.
 	Time int64  `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
 	Tie  uint64 `protobuf:"fixed64,4,opt,name=tie,proto3" json:"tie,omitempty"`
-	// The ids as they are stored; see docs/storage.md.
+	// The ids as they are stored; see docs/internals/storage.md.
 	Items         []byte `protobuf:"bytes,5,opt,name=items,proto3" json:"items,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,3 +1,0 @@
-// Package doctest checks the snippets and links of the manual against the code.
-// docs/testing.md has the rules.
-package doctest
