@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"crypto/tls"
 	"fmt"
 	"os"
 
@@ -12,30 +11,14 @@ import (
 	"github.com/winnowfeed/winnow/internal/credential"
 	"github.com/winnowfeed/winnow/internal/peers"
 	"github.com/winnowfeed/winnow/internal/yamlfile"
+	"github.com/winnowfeed/winnow/stages/factory"
 )
 
 // TokenVariable names the environment variable that has the token, if the config does not.
 const TokenVariable = "WINNOW_TOKEN"
 
 // TLS is the tls section of anything that connects to a server.
-type TLS struct {
-	At       yamlfile.Node `yaml:"-"`
-	CAFile   string        `yaml:"ca_file"`
-	CertFile string        `yaml:"cert_file"`
-	KeyFile  string        `yaml:"key_file"`
-}
-
-// Client reads the files, whose names path resolves. It returns nil for a nil section.
-func (s *TLS) Client(path func(string) string) (*tls.Config, error) {
-	if s == nil {
-		return nil, nil
-	}
-	out, err := credential.ClientTLS(path(s.CAFile), path(s.CertFile), path(s.KeyFile))
-	if err != nil {
-		return nil, s.At.Errorf("tls: %w", err)
-	}
-	return out, nil
-}
+type TLS = factory.TLS
 
 // token returns the token under key or key_file in a section, or "" if it has neither.
 func (c *Config) token(section yamlfile.Node, key string, value yamlfile.Secret, file string) (string, error) {

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -18,13 +17,14 @@ import (
 	"github.com/winnowfeed/winnow/internal/config"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
+	"github.com/winnowfeed/winnow/stages/factory"
 )
 
 // An Option adds to what the commands can do.
 type Option func(*app)
 
 type app struct {
-	stages map[string]factory
+	kinds  []factory.Kind
 	params func(*pipeline.Pipeline) (experiment.Source, error)
 }
 
@@ -49,8 +49,8 @@ func Main(opts ...Option) {
 // Command returns the root command, for a program that adds commands of its own
 // or tests these.
 func Command(opts ...Option) *cobra.Command {
-	a := &app{stages: map[string]factory{}}
-	for _, opt := range slices.Concat(builtInStages(), scoringStages(), opts) {
+	a := &app{}
+	for _, opt := range opts {
 		opt(a)
 	}
 	root := &cobra.Command{

@@ -2,31 +2,15 @@ package cli
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/winnowfeed/winnow/internal/config"
-	"github.com/winnowfeed/winnow/internal/yamlfile"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/server"
 )
-
-// Secret is the type for a stage's password or token. The config must give it as
-// "${NAME}"; by convention a second key, with _file added, names a file instead.
-type Secret = yamlfile.Secret
-
-// TLS is the type for a stage's tls key, with ca_file, cert_file and key_file. As a
-// pointer it is nil when the config has none.
-type TLS = config.TLS
-
-// Secret returns a secret from the environment or from file, or "" if the config gives neither.
-func (env Env) Secret(value Secret, file string) (string, error) { return value.Read(env.Path(file)) }
-
-// TLS returns the config of a client, or nil if section is nil.
-func (env Env) TLS(section *TLS) (*tls.Config, error) { return section.Client(env.Path) }
 
 func addOpenFlag(cmd *cobra.Command, open *bool) {
 	cmd.Flags().BoolVar(open, "allow-unauthenticated", false, "listen beyond loopback with neither a token nor mutual TLS")

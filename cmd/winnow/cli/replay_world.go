@@ -15,6 +15,7 @@ import (
 	"github.com/winnowfeed/winnow/internal/config"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/stages"
+	"github.com/winnowfeed/winnow/stages/factory"
 )
 
 const (
@@ -31,12 +32,6 @@ type world struct {
 	pipeline.Namer
 	now            time.Time
 	feed, baseline *pipeline.Pipeline
-	jobs           []*scheduled
-}
-
-type scheduled struct {
-	run job
-	due time.Time
 }
 
 func (a *app) openWorld(ctx context.Context, cfg *config.Config, in *files.Dataset, log *slog.Logger) (*world, error) {
@@ -75,7 +70,7 @@ func (a *app) populate(ctx context.Context, w *world, in *files.Dataset) (err er
 	if err := in.StoreFamilies(ctx, w.Features, time.Unix(0, 0)); err != nil {
 		return err
 	}
-	w.repeat = func(run job) { w.jobs = append(w.jobs, &scheduled{run: run}) }
+	w.Jobs = &factory.Jobs{Manual: true}
 	if w.feed, err = a.buildPipeline(ctx, w.backend); err != nil {
 		return err
 	}
@@ -121,11 +116,7 @@ type replayed struct {
 func (r replayed) Now() time.Time { return r.world.now }
 
 func (r replayed) Run(ctx context.Context, req pipeline.Request) (*pipeline.Page, error) {
-	for _, j := range r.world.jobs {
-		if !req.Now.Before(j.due) {
-			j.due = req.Now.Add(j.run(req.Now))
-		}
-	}
+	r.world.Jobs.RunDue(req.Now)
 	params := pipeline.Params{}
 	maps.Copy(params, req.Params)
 	maps.Copy(params, r.untimed)

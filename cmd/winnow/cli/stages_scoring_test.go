@@ -52,10 +52,7 @@ func scoringFeed(t *testing.T, list ...string) (*pipeline.Pipeline, *featureclie
 		{ID: "ann", Values: map[string]any{"embedding": []float32{3, 4}, "last": []string{"b"}}},
 	}))
 	check(b.Features.PutList(t.Context(), "all", []featureclient.Scored{{ID: "a"}, {ID: "b"}, {ID: "no-vector"}}))
-	a := &app{stages: map[string]factory{}}
-	for _, opt := range append(builtInStages(), scoringStages()...) {
-		opt(a)
-	}
+	a := &app{}
 	feed, err := a.buildPipeline(t.Context(), b)
 	return feed, b.Features, err
 }

@@ -85,10 +85,7 @@ pipeline:
 	b, err := openOffline(cfg, "", slog.New(slog.DiscardHandler))
 	check(err)
 	t.Cleanup(b.close)
-	a := &app{stages: map[string]factory{}}
-	for _, opt := range builtInStages() {
-		opt(a)
-	}
+	a := &app{}
 	feed, err := a.buildPipeline(t.Context(), b)
 	check(err)
 	if len(calls) > 0 {

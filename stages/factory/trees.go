@@ -1,4 +1,4 @@
-package cli
+package factory
 
 import (
 	"cmp"
@@ -36,7 +36,7 @@ func newTrees(env Env, a treesArgs) (pipeline.Stage, error) {
 	}
 	var keys []pipeline.Key
 	for _, name := range a.Columns {
-		keys = append(keys, stages.ModelColumn(env.Features, env.keyOf(name)))
+		keys = append(keys, stages.ModelColumn(env.Features, env.Column(name)))
 	}
 	written := slices.Sorted(maps.Keys(env.columns))
 	models := map[string]trees.Source{}
@@ -48,7 +48,7 @@ func newTrees(env Env, a treesArgs) (pipeline.Stage, error) {
 		models[name] = file
 		for _, f := range file.Current().Features() {
 			if i := attr.ForModel(f.Name(), written); i >= 0 {
-				keys = append(keys, stages.ModelColumn(env.Features, env.keyOf(written[i])))
+				keys = append(keys, stages.ModelColumn(env.Features, env.Column(written[i])))
 			}
 		}
 	}

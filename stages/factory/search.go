@@ -1,4 +1,4 @@
-package cli
+package factory
 
 import (
 	"cmp"
@@ -9,8 +9,6 @@ import (
 
 	"github.com/bytedance/sonic"
 
-	"github.com/winnowfeed/winnow/dedupclient"
-	"github.com/winnowfeed/winnow/internal/yamlfile"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/stages/search"
 )
@@ -28,7 +26,7 @@ type searchArgs struct {
 }
 
 type engineArgs struct {
-	At            yamlfile.Node `yaml:"-"`
+	At            Node `yaml:"-"`
 	URL, Username string
 	Password      Secret
 	PasswordFile  string `yaml:"password_file"`
@@ -103,32 +101,17 @@ func newSearch(env Env, a searchArgs) (pipeline.Stage, error) {
 	if c.Pools, err = a.Pools.build(env, client); err != nil {
 		return nil, err
 	}
-	if env.repeat == nil { // a replay must not write its past into the engine
-		env.keepRunning(func(now time.Time) time.Duration {
-			if err := c.Pools.Sync(env.Context, now); err != nil && env.Context.Err() == nil {
-				env.Logger.Error("syncing pools", "stage", cmp.Or(a.Name, searchStage), "error", err)
-			}
-			return every
-		})
+	if !env.Replaying() { // A replay must not write its past into the search engine.
+		env.Every("sync the pools of "+cmp.Or(a.Name, searchStage), every, c.Pools.Sync)
 	}
 	return search.Source(client, c), nil
 }
 
-// erasingPools is a history store whose erasure reaches the copies in search engines too.
-// It goes by the config, since not every command that erases builds the pipeline.
-type erasingPools struct {
-	dedupclient.Store
-	backend *backend
-}
-
-func (s erasingPools) EraseHistory(ctx context.Context, user string) error {
-	err := s.Store.EraseHistory(ctx, user)
-	if err != nil {
-		return err
-	}
-	env := s.backend.Env
-	env.Path = s.backend.cfg.Path
-	for _, node := range s.backend.cfg.Pipeline {
+// EraseUser removes the copies of a user's history that the listed stages keep elsewhere,
+// which are the pools of a search stage. It needs no built feed, so a program that only
+// erases does not have to load models or start jobs.
+func EraseUser(ctx context.Context, env Env, list []Node, user string) (err error) {
+	for _, node := range list {
 		var common commonArgs
 		if node.DecodeKnown(&common) != nil || common.Stage != searchStage {
 			continue

@@ -1,0 +1,101 @@
+package factory
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/pipeline/experiment"
+	"github.com/winnowfeed/winnow/stages"
+	"github.com/winnowfeed/winnow/stages/expression"
+)
+
+type noArgs struct{}
+
+type limitArgs struct{ Limit *int }
+
+type counterArgs struct {
+	Counter string
+	Limit   *int
+}
+
+// builtInStages returns the kinds of stage that every registry starts with.
+func builtInStages() []Kind {
+	return []Kind{
+		Stage("trending", func(env Env, a counterArgs) (pipeline.Stage, error) {
+			return limited(stages.Trending(env.Features, cmp.Or(a.Counter, "events_1d")), a.Limit)
+		}),
+		Stage("popular", func(env Env, a counterArgs) (pipeline.Stage, error) {
+			return limited(stages.Popular(env.Features, cmp.Or(a.Counter, "events_all")), a.Limit)
+		}),
+		Stage("newest", func(env Env, a limitArgs) (pipeline.Stage, error) {
+			return limited(stages.Newest(env.Features), a.Limit)
+		}),
+		Stage("similar", func(env Env, a limitArgs) (pipeline.Stage, error) {
+			return limited(stages.Similar(env.Features), a.Limit)
+		}),
+		Stage("list", func(env Env, a struct {
+			List  string
+			Limit *int
+		},
+		) (pipeline.Stage, error) {
+			return limited(stages.List(env.Features, a.List), a.Limit)
+		}),
+		Stage(searchStage, newSearch),
+		Stage("drop_seen", func(env Env, _ noArgs) (pipeline.Stage, error) { return stages.DropSeen(env.History), nil }),
+		Stage("intent", func(env Env, _ noArgs) (pipeline.Stage, error) { return stages.Intent(env.History), nil }),
+		Stage("by_pool", func(Env, noArgs) (pipeline.Stage, error) { return stages.ByPool(), nil }),
+		Stage("block", newBlock),
+		Stage("fetch", newFetch),
+		Stage("where", newWhere),
+		Stage("weighted_sum", newWeightedSum),
+		Stage("trees", newTrees),
+		Stage("score", func(env Env, a formulaArgs) (pipeline.Stage, error) {
+			return buildFormula(env, a, expression.Scorer)
+		}),
+		Stage("filter", func(env Env, a formulaArgs) (pipeline.Stage, error) {
+			return buildFormula(env, a, expression.Filter)
+		}),
+		Stage("compute", newCompute),
+		Stage("decay", newDecay),
+		Stage("user_vector", func(env Env, a struct{ Feature, Into string }) (pipeline.Stage, error) {
+			return stages.UserVector(env.Features, cmp.Or(a.Feature, defaultVector), queryKey(a.Into)), nil
+		}),
+		Stage("pool", func(env Env, a struct{ List, Feature, Into string }) (pipeline.Stage, error) {
+			return stages.Pool(env.Features, a.List, cmp.Or(a.Feature, defaultVector), queryKey(a.Into)), nil
+		}),
+		similarityStage("dot", stages.Dot),
+		similarityStage("cosine", stages.Cosine),
+		Stage("nearest", newNearest),
+		Stage("kserve", newKServe),
+		Stage("max_per", newMaxPer),
+		Stage("arrange", newArrange),
+		Stage("keep", func(_ Env, a struct{ Limit int }) (pipeline.Stage, error) {
+			return stages.Keep(experiment.Int("keep.limit", a.Limit)), nil
+		}),
+		Stage("top", func(Env, noArgs) (pipeline.Stage, error) { return stages.Top(), nil }),
+		Stage("mark_sent", func(env Env, _ noArgs) (pipeline.Stage, error) { return stages.MarkSent(env.History), nil }),
+	}
+}
+
+// limited gives a source the limit that the config wrote, if it wrote one.
+func limited(source stages.Source, limit *int) (pipeline.Stage, error) {
+	if limit != nil {
+		source = source.Limit(*limit)
+	}
+	return source, nil
+}
+
+func newFetch(env Env, a struct{ Features []string }) (pipeline.Stage, error) {
+	if len(a.Features) == 0 {
+		return nil, errors.New("fetch needs features")
+	}
+	columns := make([]pipeline.Key, len(a.Features))
+	for i, column := range a.Features {
+		var err error
+		if columns[i], err = stages.FeatureColumn(env.Features, column); err != nil {
+			return nil, err
+		}
+	}
+	return stages.Fetch(env.Features, columns...), nil
+}
