@@ -50,14 +50,14 @@ func take(places *semaphore.Weighted) (*semaphore.Weighted, error) {
 	return places, nil
 }
 
-// A claim is one call's part of the bytes.
-type claim struct {
+// A reservation is one call's share of the memory that large calls may hold together.
+type reservation struct {
 	bytes *semaphore.Weighted
 	held  int64
 }
 
-// grow makes the claim cover n bytes in all.
-func (c *claim) grow(n int64) error {
+// grow makes the reservation cover n bytes in all.
+func (c *reservation) grow(n int64) error {
 	if n <= smallBytes || n <= c.held {
 		return nil
 	}
@@ -68,7 +68,7 @@ func (c *claim) grow(n int64) error {
 	return nil
 }
 
-func (c *claim) release() {
+func (c *reservation) release() {
 	if c.held > 0 {
 		c.bytes.Release(c.held)
 		c.held = 0
@@ -77,24 +77,24 @@ func (c *claim) release() {
 
 type transportKey struct{}
 
-// releaseWhenSent keeps the claim of an answer until the transport has done with the call.
-func (c *claim) releaseWhenSent(ctx context.Context) {
+// releaseWhenSent keeps the reservation of an answer until the transport has done with the call.
+func (c *reservation) releaseWhenSent(ctx context.Context) {
 	if c.held > 0 {
 		context.AfterFunc(ctx.Value(transportKey{}).(context.Context), c.release)
 	}
 }
 
-// claimingReader grows a claim as a body of unknown length arrives.
-type claimingReader struct {
-	body  io.Reader
-	claim *claim
-	read  int64
+// reservingReader grows a reservation as a body of unknown length arrives.
+type reservingReader struct {
+	body        io.Reader
+	reservation *reservation
+	read        int64
 }
 
-func (r *claimingReader) Read(p []byte) (int, error) {
+func (r *reservingReader) Read(p []byte) (int, error) {
 	n, err := r.body.Read(p)
 	r.read += int64(n)
-	if full := r.claim.grow(r.read); full != nil {
+	if full := r.reservation.grow(r.read); full != nil {
 		return n, full
 	}
 	return n, err

@@ -114,7 +114,7 @@ func (s *Server) unary(service string, m grpc.MethodDesc) grpc.MethodHandler {
 				return nil, err
 			}
 			defer place.Release(1)
-			held := claim{bytes: s.capacity.bytes}
+			held := reservation{bytes: s.capacity.bytes}
 			defer held.release()
 			return m.Handler(srv, ctx, func(msg any) error {
 				if admissionOf(ctx).stranger {
@@ -151,7 +151,7 @@ func (s guardedStream) RecvMsg(msg any) error {
 	if admissionOf(s.ctx).stranger {
 		return nil
 	}
-	held := claim{bytes: s.capacity.bytes}
+	held := reservation{bytes: s.capacity.bytes}
 	defer held.release()
 	return receive(s.ServerStream.RecvMsg, msg, &held)
 }

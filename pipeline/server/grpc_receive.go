@@ -75,16 +75,16 @@ func join(ctx context.Context, lane chan<- struct{}) error {
 	}
 }
 
-// An arrival goes to the codec in place of a message. It carries the call's claim in
+// An arrival goes to the codec in place of a message. It carries the call's reservation in
 // and a refusal out, since gRPC reports every error of a codec as Internal.
 type arrival struct {
-	msg     any
-	claim   *claim
-	refusal error
+	msg         any
+	reservation *reservation
+	refusal     error
 }
 
-func receive(recv func(any) error, msg any, held *claim) error {
-	a := arrival{msg: msg, claim: held}
+func receive(recv func(any) error, msg any, held *reservation) error {
+	a := arrival{msg: msg, reservation: held}
 	if err := recv(&a); err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (c arrivalCodec) Unmarshal(data mem.BufferSlice, into any) error {
 }
 
 func (c arrivalCodec) decode(data mem.BufferSlice, a *arrival) error {
-	if err := a.claim.grow(int64(data.Len())); err != nil {
+	if err := a.reservation.grow(int64(data.Len())); err != nil {
 		return err
 	}
 	buf := data.MaterializeToBuffer(mem.DefaultBufferPool())
@@ -116,7 +116,7 @@ func (c arrivalCodec) decode(data mem.BufferSlice, a *arrival) error {
 		}
 		values, err := message.CheckWire(m.ProtoReflect().Descriptor(), buf.ReadOnlyData(), limit)
 		if err == nil {
-			err = a.claim.grow(int64(values) * valueBytes)
+			err = a.reservation.grow(int64(values) * valueBytes)
 		}
 		if err != nil {
 			return err

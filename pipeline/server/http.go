@@ -8,11 +8,9 @@ import (
 	"io"
 	"log"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/bytedance/sonic"
@@ -39,9 +37,10 @@ type jsonAPI struct {
 	host     string // as configured
 }
 
-// A route with the method POST gets the request's body. The others are the probes.
+// A route is a built-in path. With the method POST it gets the request's body.
 type route struct {
 	method string
+	probe  bool // It asks for no credentials, so that an orchestrator can call it.
 	handle func(ctx context.Context, body message.Object) (any, error)
 }
 
@@ -87,41 +86,44 @@ func (l httpLog) Write(line []byte) (int, error) {
 }
 
 func (a *jsonAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	route, routed := a.routes[r.URL.Path]
-	probe := route.method == http.MethodGet
+	route, builtIn := a.routes[r.URL.Path]
 	foreign, stranger := a.checkCaller(r), a.authenticate(r)
-	if !routed && a.others != nil && foreign == nil && stranger == nil {
+	if !builtIn && a.others != nil && foreign == nil && stranger == nil {
 		a.http.lastCall(w)
 		a.others.ServeHTTP(w, r)
 		return
 	}
-	method := "unknown" // it is a label, so it must not be the caller's text
-	if routed {
-		method = r.URL.Path
+	name, own := "unknown", false // The name labels metrics, so it must not be the caller's text.
+	if builtIn {
+		name = r.URL.Path
+	} else if pattern := a.ownPattern(r); pattern != "" {
+		name, own = pattern, true
 	}
-	var override int // an HTTP status more exact than that of the error's code
-	resp, err := a.server.call(r.Context(), method, propagation.HeaderCarrier(r.Header), func(ctx context.Context) (any, error) {
+	reply := &reply{ResponseWriter: w, http: a.http}
+	resp, err := a.server.call(r.Context(), name, propagation.HeaderCarrier(r.Header), func(ctx context.Context) (any, error) {
 		switch {
 		case foreign != nil:
 			return nil, foreign
-		case stranger != nil && !probe:
+		case stranger != nil && !route.probe:
 			a.server.strangers.Add(1)
 			a.challenge(w)
 			return nil, stranger
-		case !routed:
-			return nil, status.Errorf(codes.NotFound, "no such path; there are %s", strings.Join(slices.Sorted(maps.Keys(a.routes)), ", "))
-		case r.Method != route.method && (r.Method != http.MethodHead || !probe):
-			override = http.StatusMethodNotAllowed
-			w.Header().Set("Allow", route.method)
-			return nil, invalid("%s takes %s", r.URL.Path, route.method)
+		case own:
+			return nil, a.runOwn(ctx, reply, r)
+		case !builtIn:
+			return nil, a.noRoute(reply, r)
+		case r.Method != route.method && (r.Method != http.MethodHead || route.method != http.MethodGet):
+			return nil, reply.wrongMethod(r, route.method)
 		}
-		text, err := a.run(ctx, w, r, route)
-		if errors.Is(err, errTooLarge) {
-			override = http.StatusRequestEntityTooLarge
-		}
-		return text, err
+		return a.run(ctx, reply, r, route)
 	})
-	if probe && err != nil && foreign == nil && override == 0 && stranger != nil {
+	if reply.status != 0 { // A route of the application has answered.
+		if reply.cutShort {
+			panic(http.ErrAbortHandler) // Breaking the connection is the only way left to tell the caller.
+		}
+		return
+	}
+	if route.probe && err != nil && foreign == nil && reply.errorStatus == 0 && stranger != nil {
 		err = status.Error(status.Code(err), "not ready") // the cause may name hosts, and is in the log
 	}
 
@@ -130,21 +132,23 @@ func (a *jsonAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		st := status.Convert(err)
 		name, usual := describeCode(st.Code())
-		code = cmp.Or(override, usual)
+		code = cmp.Or(reply.errorStatus, usual)
 		// Strings always encode.
 		text, _ = a.codec.Marshal(map[string]map[string]string{"error": {"code": name, "message": st.Message()}})
+		// A route that failed may have set these for the answer that it meant to give.
+		for _, header := range []string{"Content-Length", "Content-Encoding", "Cache-Control"} {
+			w.Header().Del(header)
+		}
 	}
 	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	a.http.lastCall(w)
-	w.WriteHeader(code)
+	reply.WriteHeader(code)
 	_, _ = w.Write(append(text, '\n')) // a caller that has left cannot be told
 }
 
 // run answers a call that has been let in, if there is capacity for it.
-func (a *jsonAPI) run(ctx context.Context, w http.ResponseWriter, r *http.Request, route route) ([]byte, error) {
+func (a *jsonAPI) run(ctx context.Context, w *reply, r *http.Request, route route) ([]byte, error) {
 	if r.URL.Path != "/healthz" { // which waits for nothing, and gets the process killed if it is refused
-		place, err := a.server.capacity.enter(route.method == http.MethodGet)
+		place, err := a.server.capacity.enter(route.probe)
 		if err != nil {
 			return nil, err
 		}
@@ -152,7 +156,7 @@ func (a *jsonAPI) run(ctx context.Context, w http.ResponseWriter, r *http.Reques
 	}
 	var body message.Object
 	if route.method == http.MethodPost {
-		held := claim{bytes: a.server.capacity.bytes}
+		held := reservation{bytes: a.server.capacity.bytes}
 		defer held.release()
 		text, err := readBody(w, r, &held)
 		if err == nil {
@@ -172,15 +176,14 @@ func (a *jsonAPI) run(ctx context.Context, w http.ResponseWriter, r *http.Reques
 	return a.codec.Marshal(resp)
 }
 
-var errTooLarge = invalid("the body is over the limit of %d MiB", maxBodyBytes>>20)
-
-func readBody(w http.ResponseWriter, r *http.Request, held *claim) (text []byte, err error) {
+// readBody reads the whole body, and reserves its size in held.
+func readBody(w *reply, r *http.Request, held *reservation) (text []byte, err error) {
 	if r.ContentLength > maxBodyBytes {
-		return nil, errTooLarge
+		return nil, w.tooLarge()
 	}
-	body := http.MaxBytesReader(w, r.Body, maxBodyBytes)
+	body := http.MaxBytesReader(w.ResponseWriter, r.Body, maxBodyBytes)
 	if err = held.grow(r.ContentLength); err == nil {
-		text, err = io.ReadAll(&claimingReader{body: body, claim: held})
+		text, err = io.ReadAll(&reservingReader{body: body, reservation: held})
 	} else if r.Header.Get("Expect") != "" {
 		return nil, err // the client is waiting to be asked for the body
 	}
@@ -192,7 +195,7 @@ func readBody(w http.ResponseWriter, r *http.Request, held *claim) (text []byte,
 		return nil, err
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, errTooLarge
+		return nil, w.tooLarge()
 	} else if err != nil {
 		return nil, invalid("reading the body: %v", err)
 	}

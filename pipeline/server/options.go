@@ -47,7 +47,8 @@ type config struct {
 	adminAddr            string
 	admin                http.Handler
 	writer               Writer
-	features             Features
+	features             func() Features
+	ownRoutes            []ownRoute
 	log                  *slog.Logger
 	drainTimeout         time.Duration
 	readTimeout          time.Duration
@@ -65,7 +66,13 @@ type config struct {
 func WithEvents(w Writer) Option { return func(c *config) { c.writer = w } }
 
 // WithFeatures serves /v1/features, /v1/lists, /v1/families and FeatureService from f.
-func WithFeatures(f Features) Option { return func(c *config) { c.features = f } }
+func WithFeatures(f Features) Option { return WithLiveFeatures(func() Features { return f }) }
+
+// WithLiveFeatures is [WithFeatures] for a service that replaces its feature client when
+// it reloads. Each call asks current once, and uses that client to its end.
+func WithLiveFeatures(current func() Features) Option {
+	return func(c *config) { c.features = current }
+}
 
 // WithHTTP sets the address of the JSON API. An address with no host, such as
 // ":8080", binds loopback; "0.0.0.0:8080" binds every interface; "" turns the

@@ -27,14 +27,14 @@ func (s *Server) routes() map[string]route {
 func (s *Server) probes() map[string]route {
 	ok := map[string]string{"status": "ok"}
 	return map[string]route{
-		"/healthz": {http.MethodGet, func(context.Context, message.Object) (any, error) { return ok, nil }},
-		"/readyz":  {http.MethodGet, func(ctx context.Context, _ message.Object) (any, error) { return ok, s.ready(ctx) }},
+		"/healthz": {method: http.MethodGet, probe: true, handle: func(context.Context, message.Object) (any, error) { return ok, nil }},
+		"/readyz":  {method: http.MethodGet, probe: true, handle: func(ctx context.Context, _ message.Object) (any, error) { return ok, s.ready(ctx) }},
 	}
 }
 
 // post makes the JSON twin of a gRPC method.
 func post[Req, Resp any](decode func(message.Object) Req, method func(context.Context, Req) (Resp, error), encode func(Resp) any) route {
-	return route{http.MethodPost, func(ctx context.Context, body message.Object) (any, error) {
+	return route{method: http.MethodPost, handle: func(ctx context.Context, body message.Object) (any, error) {
 		req := decode(body)
 		if err := body.Err(); err != nil {
 			return nil, err

@@ -1,7 +1,8 @@
-// Package server serves a feed over gRPC and over a JSON API that mirrors it.
+// Package server serves feeds over gRPC and over a JSON API that mirrors it.
 //
-// Call [New] with a pipeline, and then [Server.Run]. [WithEvents] and [WithFeatures]
-// add the rest of the API.
+// Call [New] with a pipeline, or with a [pipeline.Feeds] of several, and then [Server.Run].
+// [WithEvents] and [WithFeatures] add the rest of the API, which /openapi.json describes.
+// [WithRoute] and [WithGRPCService] add calls of your own.
 //
 // Both transports run the same code, so they accept and refuse the same
 // requests. A server listens on loopback unless given another host, and there asks
@@ -17,6 +18,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -38,13 +40,15 @@ const (
 
 var ports = [...]string{"HTTP", "gRPC", "admin"}
 
-// A Server serves one feed. It can be started once.
+// A Server serves the API. It can be started once.
 type Server struct {
 	config
-	service  *service
-	capacity capacity
-	lanes    *lanes
-	probing  singleflight.Group
+	service   *service
+	unguarded pipeline.Runner // the feed, for routes that have passed the guard already
+	ownMux    *http.ServeMux  // the routes of WithRoute
+	capacity  capacity
+	lanes     *lanes
+	probing   singleflight.Group
 
 	logLimit   *rate.Limiter
 	refusalLog *rate.Sometimes
@@ -71,6 +75,7 @@ func New(feed pipeline.Runner, opts ...Option) *Server {
 		config: config{
 			httpAddr:     DefaultHTTPAddr,
 			grpcAddr:     DefaultGRPCAddr,
+			features:     func() Features { return nil },
 			log:          slog.Default(),
 			guard:        overload.New(overload.Config{}),
 			drainTimeout: 15 * time.Second,
@@ -88,6 +93,7 @@ func New(feed pipeline.Runner, opts ...Option) *Server {
 	for _, opt := range opts {
 		opt(&s.config)
 	}
+	s.unguarded = feed
 	if feed != nil {
 		feed = s.guard.Wrap(feed)
 	}
@@ -120,6 +126,9 @@ func (s *Server) Start(ctx context.Context) error {
 	}
 	secure, err := s.loadCredentials()
 	if err != nil {
+		return fmt.Errorf("server: %w", err)
+	}
+	if s.ownMux, err = s.newOwnMux(); err != nil {
 		return fmt.Errorf("server: %w", err)
 	}
 	listeners, err := s.bind(ctx)

@@ -22,7 +22,7 @@ type service struct {
 
 	feed     pipeline.Runner
 	writer   Writer
-	features Features
+	features func() Features     // returns nil if the server has none
 	bytes    *semaphore.Weighted // see [capacity]
 	degraded atomic.Int64        // pages
 	report   func(ctx context.Context, level slog.Level, msg string, err error, args ...any)

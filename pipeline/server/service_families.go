@@ -18,13 +18,14 @@ type familyWrite struct {
 }
 
 func (s *service) putFamily(ctx context.Context, w familyWrite) (*winnowv1.PutFamilyResponse, error) {
-	if s.features == nil {
+	features := s.features()
+	if features == nil {
 		return nil, builtWithout("server.WithFeatures, so it takes no families")
 	}
 	if err := pipeline.CheckID(w.name); err != nil {
 		return nil, invalid("family %v", err)
 	}
-	return &winnowv1.PutFamilyResponse{}, s.features.PutFamily(ctx, w.name, s.now(), w.rows)
+	return &winnowv1.PutFamilyResponse{}, features.PutFamily(ctx, w.name, s.now(), w.rows)
 }
 
 func (s *service) PutFamily(ctx context.Context, req *winnowv1.PutFamilyRequest) (*winnowv1.PutFamilyResponse, error) {

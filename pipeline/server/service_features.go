@@ -14,14 +14,15 @@ import (
 )
 
 func (s *service) ReadFeatures(ctx context.Context, req *winnowv1.ReadFeaturesRequest) (*winnowv1.ReadFeaturesResponse, error) {
-	if s.features == nil {
+	features := s.features()
+	if features == nil {
 		return nil, builtWithout("server.WithFeatures, so it reads no features")
 	}
 	if err := checkRead(req); err != nil {
 		return nil, err
 	}
 	// Here it is the answer that is large.
-	held := claim{bytes: s.bytes}
+	held := reservation{bytes: s.bytes}
 	defer held.releaseWhenSent(ctx)
 	if err := held.grow(int64(8 * len(req.GetIds()) * len(req.GetFeatures()))); err != nil {
 		return nil, err
@@ -35,14 +36,14 @@ func (s *service) ReadFeatures(ctx context.Context, req *winnowv1.ReadFeaturesRe
 	}
 	columns := make([]*pipeline.Data, len(req.GetFeatures()))
 	for i, name := range req.GetFeatures() {
-		typ, err := s.features.TypeOf(req.GetEntity(), name)
+		typ, err := features.TypeOf(req.GetEntity(), name)
 		if err != nil {
 			return nil, err
 		}
 		columns[i] = &pipeline.Data{Name: name, Type: typ}
 		columns[i].Reset(len(ids))
 	}
-	if err := s.features.Read(ctx, req.GetEntity(), ids, s.now(), columns...); err != nil {
+	if err := features.Read(ctx, req.GetEntity(), ids, s.now(), columns...); err != nil {
 		return nil, err
 	}
 	size := 0
@@ -58,7 +59,7 @@ func (s *service) ReadFeatures(ctx context.Context, req *winnowv1.ReadFeaturesRe
 	resp := &winnowv1.ReadFeaturesResponse{Columns: make([]*winnowv1.Column, len(columns))}
 	for i, data := range columns {
 		var err error
-		if resp.Columns[i], err = s.pack(ctx, req.GetEntity(), ids, data); err != nil {
+		if resp.Columns[i], err = s.pack(ctx, features, req.GetEntity(), ids, data); err != nil {
 			return nil, fmt.Errorf("feature %s: %w", data.Name, err)
 		}
 	}
@@ -104,7 +105,7 @@ func (s *service) now() time.Time {
 	return s.feed.Now()
 }
 
-func (s *service) pack(ctx context.Context, entity string, ids []pipeline.ID, data *pipeline.Data) (*winnowv1.Column, error) {
+func (s *service) pack(ctx context.Context, features Features, entity string, ids []pipeline.ID, data *pipeline.Data) (*winnowv1.Column, error) {
 	column := &winnowv1.Column{Name: data.Name}
 	switch data.Type {
 	case pipeline.TypeFloat:
@@ -118,7 +119,7 @@ func (s *service) pack(ctx context.Context, entity string, ids []pipeline.ID, da
 		column.Values = &winnowv1.Column_Vectors{Vectors: &winnowv1.VectorColumn{Lengths: lengths, Values: values}}
 	case pipeline.TypeList:
 		lengths, elements := flatten(data.Lists)
-		values, err := s.elementNames(ctx, entity, data.Name, ids, elements)
+		values, err := s.elementNames(ctx, features, entity, data.Name, ids, elements)
 		if err != nil {
 			return nil, err
 		}
@@ -134,11 +135,11 @@ type elementNamer interface {
 	ElementNames(ctx context.Context, entity, name string, owners []pipeline.ID, at time.Time, elements []pipeline.ID) ([]string, error)
 }
 
-func (s *service) elementNames(ctx context.Context, entity, name string, owners, elements []pipeline.ID) ([]string, error) {
-	if namer, ok := s.features.(elementNamer); ok {
+func (s *service) elementNames(ctx context.Context, features Features, entity, name string, owners, elements []pipeline.ID) ([]string, error) {
+	if namer, ok := features.(elementNamer); ok {
 		return namer.ElementNames(ctx, entity, name, owners, s.now(), elements)
 	}
-	return s.features.Names(ctx, elements)
+	return features.Names(ctx, elements)
 }
 
 // flatten lays rows end to end. A missing row has length -1.
@@ -154,7 +155,8 @@ func flatten[T any](rows [][]T) (lengths []int32, values []T) {
 }
 
 func (s *service) PutList(ctx context.Context, req *winnowv1.PutListRequest) (*winnowv1.PutListResponse, error) {
-	if s.features == nil {
+	features := s.features()
+	if features == nil {
 		return nil, builtWithout("server.WithFeatures, so it takes no lists")
 	}
 	if err := pipeline.CheckID(req.GetName()); err != nil {
@@ -173,5 +175,5 @@ func (s *service) PutList(ctx context.Context, req *winnowv1.PutListRequest) (*w
 		}
 		items[i] = featureclient.Scored{ID: item.GetId(), Score: item.GetScore()}
 	}
-	return &winnowv1.PutListResponse{}, s.features.PutList(ctx, req.GetName(), items)
+	return &winnowv1.PutListResponse{}, features.PutList(ctx, req.GetName(), items)
 }

@@ -2,7 +2,7 @@
 // stages' timeline, the funnel of candidates, each item's sources, features and
 // scores, why another item is absent, and two arms side by side.
 //
-// Every explanation is a dry run. It marks nothing sent, takes no turn from the user's
+// Every explanation is a dry run. It marks nothing sent, holds up none of the user's
 // real requests, logs no exposure, and is in no trace or metric of the process.
 //
 // The handler authenticates nobody, and shows any user's feed. Mount it with
@@ -15,6 +15,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strings"
 
 	"golang.org/x/sync/semaphore"
 
@@ -42,39 +43,78 @@ type Config struct {
 	Telemetry *telemetry.Telemetry
 }
 
+// A handler answers one request, about one feed.
 type handler struct {
 	Config
 	feed  *pipeline.Pipeline
-	view  *view
+	feeds []string // the names of all that are served
 	slots *semaphore.Weighted
+}
+
+// choose returns the handler for the feed that a request names, or with no name for the
+// first. With an error it returns the first too, so that the form can still be drawn.
+func choose(feeds []*pipeline.Pipeline, name string, c Config, slots *semaphore.Weighted) (*handler, error) {
+	h := &handler{Config: c, feed: feeds[0], slots: slots}
+	for _, feed := range feeds {
+		h.feeds = append(h.feeds, feed.Name())
+		if feed.Name() == name {
+			h.feed = feed
+		}
+	}
+	if name != "" && name != h.feed.Name() {
+		return h, invalid("unknown feed %.80q; there are %s", name, strings.Join(h.feeds, ", "))
+	}
+	return h, nil
 }
 
 // New returns the admin page of feed. It is safe for concurrent use. Its links are
 // relative, so it works under a prefix too.
 func New(feed *pipeline.Pipeline, c Config) http.Handler {
-	h := &handler{Config: c, feed: feed, view: newView(), slots: semaphore.NewWeighted(atOnce)}
+	return NewLive(func() ([]*pipeline.Pipeline, Config) { return []*pipeline.Pipeline{feed}, c })
+}
+
+// NewLive is [New] for a service that has several feeds, or replaces them when it reloads.
+// Each request calls current once. The first feed is shown unless the request names another.
+func NewLive(current func() ([]*pipeline.Pipeline, Config)) http.Handler {
+	view, slots := newView(), semaphore.NewWeighted(atOnce)
 	mux := http.NewServeMux()
-	// Other sites may link to the front page, so it ignores its query and runs nothing.
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		h.view.render(w, http.StatusOK, screen{Status: h.status()})
+	// serve adds a path. The error that answer gets says that the request names an unknown feed.
+	serve := func(pattern string, answer func(http.ResponseWriter, *http.Request, *handler, error)) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			feeds, c := current()
+			if len(feeds) == 0 {
+				http.Error(w, "this process serves no feed", http.StatusNotFound)
+				return
+			}
+			h, err := choose(feeds, r.URL.Query().Get("feed"), c, slots)
+			answer(w, r, h, err)
+		})
+	}
+	// Other sites may link to the front page, so it runs nothing, and reads only the feed's name.
+	serve("GET /{$}", func(w http.ResponseWriter, _ *http.Request, h *handler, err error) {
+		view.render(w, statusOf(err), screen{Status: h.status(), Err: err})
 	})
-	mux.HandleFunc("GET /explain", func(w http.ResponseWriter, r *http.Request) {
-		result, err := h.explain(r.Context(), r.URL.RawQuery)
-		h.view.render(w, statusOf(err), screen{Status: h.status(), Form: form{r.URL.Query()}, Result: result, Err: err})
-	})
-	mux.HandleFunc("GET /explain.json", func(w http.ResponseWriter, r *http.Request) {
-		result, err := h.explain(r.Context(), r.URL.RawQuery)
-		if err != nil {
-			writeJSON(w, statusOf(err), map[string]map[string]string{"error": {"message": err.Error()}})
-			return
+	serve("GET /explain", func(w http.ResponseWriter, r *http.Request, h *handler, err error) {
+		var result *explanation
+		if err == nil {
+			result, err = h.explain(r.Context(), r.URL.RawQuery)
 		}
-		writeJSON(w, http.StatusOK, result)
+		view.render(w, statusOf(err), screen{Status: h.status(), Form: form{r.URL.Query()}, Result: result, Err: err})
 	})
-	mux.HandleFunc("GET /status.json", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, http.StatusOK, h.status()) })
+	serve("GET /explain.json", func(w http.ResponseWriter, r *http.Request, h *handler, err error) {
+		var result *explanation
+		if err == nil {
+			result, err = h.explain(r.Context(), r.URL.RawQuery)
+		}
+		writeJSON(w, result, err)
+	})
+	serve("GET /status.json", func(w http.ResponseWriter, _ *http.Request, h *handler, err error) {
+		writeJSON(w, h.status(), err)
+	})
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
-		header.Set("Content-Security-Policy", h.view.policy)
+		header.Set("Content-Security-Policy", view.policy)
 		header.Set("Cache-Control", "no-store")
 		header.Set("X-Frame-Options", "DENY")
 		header.Set("X-Content-Type-Options", "nosniff")
@@ -100,13 +140,17 @@ func statusOf(err error) int {
 	return http.StatusInternalServerError
 }
 
-func writeJSON(w http.ResponseWriter, code int, value any) {
+// writeJSON answers with value, or with failure if that is not nil.
+func writeJSON(w http.ResponseWriter, value any, failure error) {
+	if failure != nil {
+		value = map[string]map[string]string{"error": {"message": failure.Error()}}
+	}
 	text, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
+	w.WriteHeader(statusOf(failure))
 	_, _ = w.Write(append(text, '\n')) // a caller that has left cannot be told
 }

@@ -15,6 +15,7 @@ import (
 
 // An explanation is what both /explain and /explain.json show.
 type explanation struct {
+	Feed        string       `json:"feed"`
 	User        string       `json:"user"`
 	Time        time.Time    `json:"time"`
 	Runs        []*run       `json:"runs"`
@@ -83,7 +84,7 @@ func (h *handler) explain(ctx context.Context, rawQuery string) (*explanation, e
 
 	// The sides share a time, and the id that chance hangs on, so that they differ
 	// only by their parameters.
-	e, id := &explanation{User: sides[0].request.User, Time: h.feed.Now().UTC()}, rand.Text()
+	e, id := &explanation{Feed: h.feed.Name(), User: sides[0].request.User, Time: h.feed.Now().UTC()}, rand.Text()
 	for i, s := range sides {
 		s.request.Now, s.request.ID = e.Time, id
 		r, err := h.run(ctx, s)

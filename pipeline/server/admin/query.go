@@ -49,7 +49,7 @@ func (h *handler) parse(rawQuery string) ([]side, error) {
 }
 
 func checkFields(query url.Values) error {
-	once, lines := []string{"user", "item", "limit", "arm", "vs_arm"}, []string{"attributes", "params", "vs_params"}
+	once, lines := []string{"feed", "user", "item", "limit", "arm", "vs_arm"}, []string{"attributes", "params", "vs_params"}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		switch values := query[name]; {
 		case !slices.Contains(once, name) && !slices.Contains(lines, name):

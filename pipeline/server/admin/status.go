@@ -5,6 +5,7 @@ import "github.com/winnowfeed/winnow/pipeline/experiment"
 // status is the state of the process. What the Config leaves out is null.
 type status struct {
 	Feed     string    `json:"feed"`
+	Feeds    []string  `json:"feeds"`
 	Overload *load     `json:"overload"`
 	Cache    *cache    `json:"cache"`
 	Breakers []breaker `json:"breakers"`
@@ -44,7 +45,7 @@ type param struct {
 }
 
 func (h *handler) status() *status {
-	s := &status{Feed: h.feed.Name(), Arms: []string{}}
+	s := &status{Feed: h.feed.Name(), Feeds: h.feeds, Arms: []string{}}
 	if h.Guard != nil {
 		g := h.Guard.Stats()
 		s.Overload = &load{g.Running, g.Limit, g.Waiting, g.Budget, g.Refused}
