@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/contain"
 	"github.com/winnowfeed/winnow/internal/idset"
 	"github.com/winnowfeed/winnow/pipeline"
 )
@@ -133,7 +132,7 @@ func (s *stored) load(ctx context.Context, store Store, q Query) (err error) {
 }
 
 func (s *scan) load(ctx context.Context, store Store, user string, now time.Time) {
-	defer contain.Panic(&s.err)
+	defer pipeline.Recover(&s.err)
 	since := now.Add(-s.maxAge).Truncate(time.Millisecond)
 	err := store.ScanHistory(ctx, user, s.kind, since, s.want, s.add)
 	if err = errors.Join(err, s.err); err != nil {

@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/winnowfeed/winnow/internal/contain"
 	"github.com/winnowfeed/winnow/internal/family"
 	"github.com/winnowfeed/winnow/internal/wire"
 	"github.com/winnowfeed/winnow/pipeline"
@@ -86,7 +85,7 @@ func (c *Client) readFamilies(ctx context.Context, entity string, ids []pipeline
 	left := len(wanted)
 	for t, columns := range wanted {
 		read := func() (err error) {
-			defer contain.Panic(&err)
+			defer pipeline.Recover(&err)
 			metered(ctx, &c.familyMeter).reads.Add(1)
 			if err := c.readFamily(ctx, t, ids, at, columns); err != nil {
 				metered(ctx, &c.familyMeter).failures.Add(1)
@@ -210,7 +209,7 @@ func (r *familyRead) decodeOn(workers int) error {
 }
 
 func (r *familyRead) decode(from, to int) (err error) {
-	defer contain.Panic(&err)
+	defer pipeline.Recover(&err)
 	d := r.decoder
 	for i := from; i < to; i++ {
 		cells := r.values[i*len(r.fields):]

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/winnowfeed/winnow/internal/contain"
 	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/internal/ranking"
@@ -77,7 +76,7 @@ func (c *Client) load(ctx context.Context, names []string, into []*cachedList) e
 	}
 	names = slices.Clone(names)
 	done := c.flights.DoChan(string(key), func() (_ any, err error) {
-		defer contain.Panic(&err)
+		defer pipeline.Recover(&err)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), loadTimeout)
 		defer cancel()
 		return c.readLists(ctx, names, misses)

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/contain"
 	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
@@ -91,7 +90,7 @@ func (c *Client) stamp(r *row, l *load, i int, began time.Duration) *row {
 }
 
 func (c *Client) fill(ctx context.Context, l *load) (err error) {
-	defer contain.Panic(&err)
+	defer pipeline.Recover(&err)
 	metered(ctx, &c.stats).loaded.Add(int64(len(l.ids)))
 	columns := l.view.blank(len(l.ids))
 	if err := c.readStores(ctx, l.view, l.ids, l.at, columns); err != nil {

@@ -181,7 +181,7 @@ func (p *Pipeline) add(s *step) error {
 	if s.Stage == nil {
 		return errors.New("it is nil")
 	}
-	spec := s.Spec()
+	spec := s.specWithConditions()
 	name := cmp.Or(s.rename, spec.Name)
 	if name == "" {
 		return errors.New("it has no name")

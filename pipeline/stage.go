@@ -133,6 +133,8 @@ type wrapped struct {
 	rename   string
 	optional bool
 	timeout  time.Duration
+
+	conditions []Condition
 }
 
 func wrap(stage Stage) wrapped {

@@ -59,9 +59,10 @@ func (r *run) start(s *step, alone bool) {
 	t.run, t.step, t.ctx, t.req = r, s, r.ctx, r.req
 	t.req.task, t.req.Params = t, s.paramsIn(r.req.Params)
 	t.span = Span{Stage: s.name, Kind: s.kind, Start: time.Since(r.began)}
+	earlier := r.latest[s.index]
 	r.latest[s.index] = t
 
-	if on, _ := r.req.Params[s.enabledParam].(bool); !on && s != r.naming {
+	if s != r.naming && !s.isOn(&t.req, earlier) {
 		t.settled, t.span.Off = true, true
 		return
 	}

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/contain"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -113,6 +112,6 @@ func (m *Merger[K, In, Out]) run(ctx context.Context, key K, g *group[In, Out]) 
 	ctx, cancel := context.WithDeadline(ctx, g.deadline)
 	defer cancel()
 	defer close(g.done)
-	defer contain.Panic(&g.err)
+	defer pipeline.Recover(&g.err)
 	g.out, g.err = m.call(ctx, g.inputs)
 }

@@ -23,9 +23,9 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
-	"github.com/winnowfeed/winnow/internal/breaker"
 	"github.com/winnowfeed/winnow/internal/rpc"
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/pipeline/breaker"
 )
 
 const (

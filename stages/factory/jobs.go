@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/contain"
+	"github.com/winnowfeed/winnow/pipeline"
 )
 
 // A job that failed is tried again after retryDelay, if its interval is longer.
@@ -96,7 +96,7 @@ type repeatingJob struct {
 // run does the work once, and returns how long to wait before the next run.
 func (job *repeatingJob) run(now time.Time) time.Duration {
 	err := func() (err error) {
-		defer contain.Panic(&err)
+		defer pipeline.Recover(&err)
 		return job.work(job.ctx, now)
 	}()
 	if err == nil || job.ctx.Err() != nil {

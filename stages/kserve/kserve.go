@@ -23,9 +23,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/winnowfeed/winnow/internal/breaker"
-	"github.com/winnowfeed/winnow/internal/contain"
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/pipeline/breaker"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 	pb "github.com/winnowfeed/winnow/proto/winnow/inference/v2"
 )
@@ -175,7 +174,7 @@ func (s *scorer) scoreChunks(ctx context.Context, req *pipeline.Request, b *pipe
 
 // call scores len(scores) rows, starting at from.
 func (s *scorer) call(ctx context.Context, columns []*pipeline.Data, from int, scores []float64) (err error) {
-	defer contain.Panic(&err)
+	defer pipeline.Recover(&err)
 	if err := ctx.Err(); err != nil {
 		return err
 	}

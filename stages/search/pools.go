@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/winnowfeed/winnow/dedupclient"
-	"github.com/winnowfeed/winnow/internal/contain"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -168,7 +167,7 @@ func (p *Pools) Sync(ctx context.Context, now time.Time) error {
 
 // within runs a step of a sync, which may neither hang nor end the process.
 func within(ctx context.Context, step func(context.Context) error) (err error) {
-	defer contain.Panic(&err)
+	defer pipeline.Recover(&err)
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	return step(ctx)

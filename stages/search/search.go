@@ -22,8 +22,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/winnowfeed/winnow/internal/breaker"
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/pipeline/breaker"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 	"github.com/winnowfeed/winnow/stages"
 )

@@ -18,8 +18,8 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/winnowfeed/winnow/internal/breaker"
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/pipeline/breaker"
 )
 
 // A Store implements featureclient.FamilyStore.

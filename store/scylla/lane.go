@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/winnowfeed/winnow/internal/breaker"
+	"github.com/winnowfeed/winnow/pipeline/breaker"
 )
 
 // The most feature queries that a store has in flight. They bound the queue that a

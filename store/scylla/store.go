@@ -30,7 +30,7 @@ import (
 	"github.com/gocql/gocql"
 
 	"github.com/winnowfeed/winnow/dedupclient"
-	"github.com/winnowfeed/winnow/internal/breaker"
+	"github.com/winnowfeed/winnow/pipeline/breaker"
 )
 
 // A Store is a connection to a cluster. It implements dedupclient.Store,

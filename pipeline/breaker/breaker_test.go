@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/winnowfeed/winnow/internal/breaker"
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/pipeline/breaker"
 )
 
 var errRefused = errors.New("connection refused")

@@ -1,9 +1,12 @@
-// Package breaker makes calls to a dead backend fail at once, and lets them
-// through again within a second of its return.
+// Package breaker is a circuit breaker for a stage that calls a remote backend. It makes
+// calls to a dead backend fail at once, so that requests do not wait for their timeouts.
 //
-// Only the backend's own faults open a breaker: no caller can do so by
-// cancelling, by bad input, by being over a rate limit or by setting a deadline
-// that nothing could meet. A [Breaker] is safe for concurrent use.
+// A breaker opens after five or more failures in a row that span at least 250 ms. A second
+// later it lets one call through, and closes if that call succeeds.
+//
+// Only the backend's own faults open a breaker: no caller can do so by cancelling, by bad
+// input, by being over a rate limit or by setting a deadline that nothing could meet.
+// With telemetry on, each breaker's state and calls appear in the metrics.
 package breaker
 
 import (
@@ -31,26 +34,25 @@ const (
 	probeWait, probePoll = 100 * time.Millisecond, 2 * time.Millisecond
 )
 
-// A State is "closed" (calls pass), "open" (calls fail) or "half-open" (one
-// call probes the backend).
-type State = gobreaker.State
+// A State says whether a breaker lets calls through.
+type State string
 
 // The states of a breaker.
 const (
-	Closed   = gobreaker.StateClosed
-	HalfOpen = gobreaker.StateHalfOpen
-	Open     = gobreaker.StateOpen
+	Closed   State = "closed"    // calls pass
+	Open     State = "open"      // calls fail at once
+	HalfOpen State = "half-open" // one call finds out whether the backend is back
 )
 
 var errExcluded = errors.New("not the backend's fault")
 
-// A Breaker guards one backend.
+// A Breaker guards one backend. It is safe for concurrent use.
 type Breaker struct {
 	cb   *gobreaker.CircuitBreaker[struct{}]
 	last atomic.Pointer[error] // the latest failure
 }
 
-// New returns a closed breaker. Its errors call the backend name.
+// New returns a closed breaker. The name stands for the backend in errors and metrics.
 func New(name string) *Breaker {
 	var first time.Time // of the present run of failures; guarded by gobreaker's lock
 	return &Breaker{cb: gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
@@ -67,13 +69,17 @@ func New(name string) *Breaker {
 }
 
 // State returns the breaker's state.
-func (b *Breaker) State() State { return b.cb.State() }
+func (b *Breaker) State() State { return State(b.cb.State().String()) }
 
-// Describe implements [hooks.Breaker].
-func (b *Breaker) Describe() (name, state string) { return b.cb.Name(), b.State().String() }
+// watched is a Breaker as telemetry sees it.
+type watched Breaker
 
-// Do returns call(ctx), unless ctx has ended or the breaker is open, which gives
-// [pipeline.ErrUnavailable]. Errors that wrap [pipeline.ErrInvalid] or
+func (w *watched) Describe() (name, state string) { return w.cb.Name(), w.cb.State().String() }
+
+// Do returns call(ctx). It makes no call if ctx has ended, or if the breaker is open, in
+// which case its error wraps [pipeline.ErrUnavailable].
+//
+// Errors that wrap [pipeline.ErrInvalid] or
 // [pipeline.ErrOverloaded] count neither for the backend nor against it.
 func (b *Breaker) Do(ctx context.Context, call func(context.Context) error) error {
 	w := hooks.From(ctx)
@@ -82,7 +88,7 @@ func (b *Breaker) Do(ctx context.Context, call func(context.Context) error) erro
 	}
 	began := time.Now()
 	err := b.do(ctx, call)
-	w.Backend(ctx, b, time.Since(began), err)
+	w.Backend(ctx, (*watched)(b), time.Since(began), err)
 	return err
 }
 
