@@ -27,6 +27,9 @@ type Config struct {
 	Timeout time.Duration
 	// Params replaces the defaults of parameters.
 	Params Params
+	// Fields names the columns that each item is returned with, in [Item.Fields]. Some
+	// stage must write each of them.
+	Fields []string
 }
 
 // A Pipeline answers feed requests. It is safe for concurrent use.
@@ -45,6 +48,7 @@ type Pipeline struct {
 	lookups []*step // one for each optional source; see lookupStep
 	effects []*step
 	slots   map[string]*slot
+	fields  []*slot
 
 	runs sync.Pool
 }
@@ -120,7 +124,7 @@ func (c Config) New(name string, stages ...Stage) (*Pipeline, error) {
 	if p.clock == nil {
 		p.clock = time.Now
 	}
-	if err := p.build(stages, c.Params); err != nil {
+	if err := p.build(stages, c); err != nil {
 		return nil, fmt.Errorf("pipeline %s: %w", name, err)
 	}
 	return p, nil
@@ -150,7 +154,7 @@ func (p *Pipeline) Stages() []StageInfo {
 	return all
 }
 
-func (p *Pipeline) build(stages []Stage, settings Params) error {
+func (p *Pipeline) build(stages []Stage, c Config) error {
 	if p.timeout < 0 {
 		return errors.New("the timeout is negative")
 	}
@@ -174,7 +178,10 @@ func (p *Pipeline) build(stages []Stage, settings Params) error {
 	}
 	p.naming = &step{wrapped: wrap(EffectFunc(Spec{}, nameItems)), pipeline: p, index: len(p.steps), name: "item_names", kind: KindEffect}
 	p.steps = append(p.steps, p.naming)
-	return p.settle(settings)
+	if err := p.findFields(c.Fields); err != nil {
+		return err
+	}
+	return p.settle(c.Params)
 }
 
 func (p *Pipeline) add(s *step) error {

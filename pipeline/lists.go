@@ -33,7 +33,7 @@ func (d *Data) ListText(row int) []string {
 // nameLists fills in Texts for the page's copies of list columns. It comes after the
 // stages, so that only the rows that are shown pay for it.
 func (p *Page) nameLists(ctx context.Context, req Request) {
-	if req.Detail < DetailColumns {
+	if req.Detail < DetailColumns && !slices.ContainsFunc(p.fields, func(d Data) bool { return d.Namer != nil }) {
 		return
 	}
 	items := make([]ID, len(p.Items))
@@ -48,6 +48,7 @@ func (p *Page) nameLists(ctx context.Context, req Request) {
 			}
 		}
 	}
+	name(items, p.fields)
 	name(items, p.Columns)
 	if p.Candidates != nil {
 		name(p.Candidates.IDs, p.Candidates.Columns)

@@ -12,7 +12,9 @@ import (
 // A Page is the answer to a request.
 type Page struct {
 	RequestID string
-	Items     []Item
+	// Feed is the name of the pipeline that made the page.
+	Feed  string
+	Items []Item
 	// Degraded names the stages that were skipped or did only part of their job,
 	// and has [ReducedBudget] if the sources were cut.
 	Degraded []string
@@ -29,6 +31,8 @@ type Page struct {
 	// Trail is the way of the item in [Request.Follow]: the sources that offered it, the
 	// excluders that name it, and then each stage that it reached, in the last round.
 	Trail []Sighting
+
+	fields []Data // what the items' Fields point at
 }
 
 // ReducedBudget is in [Page.Degraded] when [Request.Budget] was under 1.
@@ -42,6 +46,9 @@ type Item struct {
 	Score float64
 	// Sources names the sources that offered the item.
 	Sources []string
+	// Fields holds the columns that [Config.Fields] names. It is set after the effects,
+	// which read columns from their batch.
+	Fields Fields
 }
 
 // A Span records one call of a stage.
@@ -143,5 +150,6 @@ func (r *run) report(page *Page) {
 		page.Degraded = append(page.Degraded, ReducedBudget)
 	}
 	page.Arms, page.RowsRead = r.req.Arms, int(r.rows.Load())
+	r.addFields(page)
 	r.addDetail(page)
 }

@@ -4,14 +4,17 @@ import (
 	"crypto/rand"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 )
 
 // Limits on a request.
 const (
-	DefaultLimit  = 20   // items in a page when the request names no limit
-	MaxLimit      = 1000 // items in a page
-	MaxAttributes = 100  // attributes, each name and value at most MaxIDLength bytes
+	DefaultLimit       = 20     // items in a page when the request names no limit
+	MaxLimit           = 1000   // items in a page
+	MaxAttributes      = 100    // attributes, each name and value at most MaxIDLength bytes
+	MaxSeeds           = 50     // ids in [Request.Seeds]
+	MaxGivenCandidates = 10_000 // ids in [Request.Candidates]
 )
 
 // A Request asks for a page. Stages get it with its defaults filled in, and
@@ -19,10 +22,18 @@ const (
 type Request struct {
 	// ID names the request in logs. It is random if empty.
 	ID string
+	// Feed names the feed to ask. It may be left out where there is only one.
+	Feed string
 	// User is whom the page is for. A user that nothing knows is fine.
 	User string
 	// Limit is the most items to return; 0 means [DefaultLimit].
 	Limit int
+	// Seeds are the ids of items that the page should be like, for a source such as
+	// stages.SimilarToSeeds. There are at most [MaxSeeds].
+	Seeds []string
+	// Candidates are the ids of items that the caller wants ranked, which stages.Given
+	// offers. There are at most [MaxGivenCandidates].
+	Candidates []string
 	// Attributes is context from the caller, such as a country or a device.
 	Attributes map[string]string
 	// Now is the time that every stage goes by. If zero, the pipeline's
@@ -81,8 +92,25 @@ func (r *Request) Recycle(f func()) { r.task.recycle = append(r.task.recycle, f)
 // used, and the page names it as degraded.
 func (r *Request) Degrade(cause error) { r.task.partial = cause }
 
+// checkIDs checks one of a request's lists of item ids.
+func checkIDs(list string, ids []string, limit int) error {
+	if len(ids) > limit {
+		return fmt.Errorf("there are %d %s, over the limit of %d", len(ids), list, limit)
+	}
+	for i, id := range ids {
+		if err := CheckID(id); err != nil {
+			return fmt.Errorf("%s[%d] %w", list, i, err)
+		}
+	}
+	return nil
+}
+
 // prepare checks req and fills in its defaults.
 func (p *Pipeline) prepare(req *Request) (err error) {
+	if req.Feed != "" && req.Feed != p.name {
+		return unknownFeed(req.Feed, p.name)
+	}
+	req.Feed = p.name
 	if err := CheckID(req.User); err != nil {
 		return fmt.Errorf("user %w", err)
 	}
@@ -100,11 +128,18 @@ func (p *Pipeline) prepare(req *Request) (err error) {
 			return fmt.Errorf("attribute %.40q is over the limit of %d bytes", name, MaxIDLength)
 		}
 	}
+	if err := checkIDs("seeds", req.Seeds, MaxSeeds); err != nil {
+		return err
+	}
+	if err := checkIDs("candidates", req.Candidates, MaxGivenCandidates); err != nil {
+		return err
+	}
 	if req.Params, err = p.resolve(req.Params); err != nil {
 		return err
 	}
 	// A stage that is left behind may read these after the caller has moved on.
 	req.Attributes = maps.Clone(req.Attributes)
+	req.Seeds, req.Candidates = slices.Clone(req.Seeds), slices.Clone(req.Candidates)
 	if req.ID == "" {
 		req.ID = rand.Text()
 	}

@@ -155,7 +155,7 @@ func (r *run) execute() (*Page, error) {
 			}
 		}
 	}
-	page := &Page{RequestID: r.req.ID, Items: items}
+	page := &Page{RequestID: r.req.ID, Feed: r.name, Items: items}
 	r.report(page)
 	return page, nil
 }

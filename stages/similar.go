@@ -34,6 +34,27 @@ func Similar(features Lists) Source {
 	return s
 }
 
+// SimilarToSeeds is [Similar] for the items in [pipeline.Request.Seeds], as in "more like
+// this". It never offers a seed itself, and offers nothing if the request has no seeds.
+func SimilarToSeeds(features Lists) Source {
+	return newSource("similar", features, func(ctx context.Context, req *pipeline.Request) (iter.Seq[featureclient.Entry], error) {
+		seeds := make([]pipeline.ID, 0, len(req.Seeds))
+		names := make([]string, 0, len(req.Seeds))
+		for _, text := range req.Seeds {
+			if id := pipeline.IDOf(text); !slices.Contains(seeds, id) {
+				seeds, names = append(seeds, id), append(names, featureclient.SimilarList(id))
+			}
+		}
+		neighbours, err := features.Lists(ctx, names...)
+		if err != nil {
+			return nil, err
+		}
+		isSeed := func(e featureclient.Entry) bool { return slices.Contains(seeds, e.ID) }
+		return slices.Values(slices.DeleteFunc(blend(neighbours), isSeed)), nil
+	})
+}
+
+// blend merges the neighbours of several seeds into one list, best first.
 func blend(lists [][]featureclient.Entry) []featureclient.Entry {
 	total := 0
 	for _, list := range lists {

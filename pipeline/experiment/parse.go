@@ -23,6 +23,7 @@ type fileYAML struct {
 type experimentYAML struct {
 	At          yamlfile.Node `yaml:"-"`
 	Name, Layer string
+	Feeds       []string
 	Range       []float64
 	Coverage    *float64
 	Target      map[string][]string
@@ -37,18 +38,21 @@ type armYAML struct {
 	Params pipeline.Params
 }
 
-// Load reads a file of experiments on feed's parameters; docs/guides/experiments.md has
-// the format. An error gives the file and line.
-func Load(path string, feed *pipeline.Pipeline) (*Set, error) {
+// Load reads a file of experiments on the parameters of one or more feeds;
+// docs/guides/experiments.md has the format. An error gives the file and line.
+func Load(path string, feeds ...*pipeline.Pipeline) (*Set, error) {
 	text, err := yamlfile.ReadText(path)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, text, feed)
+	return Parse(path, text, feeds...)
 }
 
 // Parse is [Load] for text that errors will call name.
-func Parse(name string, text []byte, feed *pipeline.Pipeline) (*Set, error) {
+func Parse(name string, text []byte, feeds ...*pipeline.Pipeline) (*Set, error) {
+	if len(feeds) == 0 {
+		return nil, errors.New("there is no feed to check the experiments against")
+	}
 	root, err := yamlfile.Parse(name, text)
 	if err != nil {
 		return nil, err
@@ -73,7 +77,7 @@ func Parse(name string, text []byte, feed *pipeline.Pipeline) (*Set, error) {
 		}}
 	}
 	for i, y := range file.Experiments {
-		e, err := y.build(feed)
+		e, err := y.build(feeds)
 		if err == nil {
 			e.share, err = file.shareOf(i)
 		}
@@ -92,7 +96,7 @@ func Parse(name string, text []byte, feed *pipeline.Pipeline) (*Set, error) {
 
 func isShare(x float64) bool { return 0 <= x && x <= 1 }
 
-func (y experimentYAML) build(feed *pipeline.Pipeline) (*experiment, error) {
+func (y experimentYAML) build(all []*pipeline.Pipeline) (*experiment, error) {
 	coverage := *cmp.Or(y.Coverage, new(1.0))
 	switch err := pipeline.CheckID(y.Name); {
 	case err != nil:
@@ -110,6 +114,13 @@ func (y experimentYAML) build(feed *pipeline.Pipeline) (*experiment, error) {
 		}
 	}
 	e := &experiment{name: y.Name, layer: y.Layer, target: y.Target, force: map[string]int{}}
+	feeds, err := y.chooseFeeds(all)
+	if err != nil {
+		return nil, err
+	}
+	if len(feeds) < len(all) {
+		e.feeds = namesOf(feeds)
+	}
 	indexOf := func(name string) int { return slices.IndexFunc(e.arms, func(v Variant) bool { return v.Name == name }) }
 	weights, sum := make([]float64, len(y.Arms)), 0.0
 	for i, a := range y.Arms {
@@ -123,8 +134,8 @@ func (y experimentYAML) build(feed *pipeline.Pipeline) (*experiment, error) {
 		case !isShare(weights[i]):
 			return nil, a.At.Key("weight").Errorf("the weight is %v, and must be from 0 to 1", weights[i])
 		}
-		if bad, ok := errors.AsType[*pipeline.ParamError](feed.Check(a.Params)); ok {
-			return nil, a.At.Key("params").Key(bad.Param).Errorf("%w", bad)
+		if err := a.checkParams(feeds, len(all) > 1); err != nil {
+			return nil, err
 		}
 		e.arms = append(e.arms, Variant{pipeline.Arm{Experiment: y.Name, Name: a.Name, Weight: weights[i]}, a.Params})
 	}
@@ -182,6 +193,9 @@ func (y experimentYAML) checkAgainst(e, earlier *experiment) error {
 			}
 		}
 		return nil
+	}
+	if e.feeds != nil && !slices.ContainsFunc(e.feeds, earlier.runsOn) {
+		return nil // no feed has both
 	}
 	for name, values := range e.target {
 		if others, ok := earlier.target[name]; ok && !slices.ContainsFunc(values, func(v string) bool { return slices.Contains(others, v) }) {

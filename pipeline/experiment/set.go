@@ -42,15 +42,18 @@ const (
 	Exposed = "exposed"
 )
 
-// A Set is the experiments of one file, checked against a pipeline. It never changes.
+// A Set is the experiments of one file, checked against the feeds that they run on.
+// It never changes. With several feeds, it goes by [pipeline.Request.Feed].
 type Set struct {
 	holdout     *experiment // nil if there is none
 	experiments []*experiment
+	all         []*experiment // of the whole file, in a set made by For
 }
 
 type experiment struct {
 	name   string
 	layer  string
+	feeds  []string // nil if it runs on every feed
 	share  interval // of the layer
 	target map[string][]string
 	force  map[string]int // arms by user
@@ -72,6 +75,28 @@ func (s *Set) Variants() (all []Variant) {
 	return all
 }
 
+// For returns the experiments of s that run on the named feed.
+func (s *Set) For(feed string) *Set {
+	own := &Set{holdout: s.holdout, all: s.everyExperiment()}
+	for _, e := range s.experiments {
+		if e.runsOn(feed) {
+			clone := *e
+			clone.feeds = nil // so that a request need not name the feed
+			own.experiments = append(own.experiments, &clone)
+		}
+	}
+	return own
+}
+
+// everyExperiment includes those that [Set.For] left out. A user who is forced into
+// one of them stays out of the rest of its layer on every feed.
+func (s *Set) everyExperiment() []*experiment {
+	if s.all != nil {
+		return s.all
+	}
+	return s.experiments
+}
+
 // Assign implements [Source].
 func (s *Set) Assign(_ context.Context, req *pipeline.Request) (params pipeline.Params, arms []pipeline.Arm) {
 	heldOut := false
@@ -80,6 +105,9 @@ func (s *Set) Assign(_ context.Context, req *pipeline.Request) (params pipeline.
 		arms, heldOut = append(arms, arm), arm.Name == HeldOut
 	}
 	for _, e := range s.experiments {
+		if !e.runsOn(req.Feed) {
+			continue
+		}
 		i, forced := e.force[req.User]
 		if !forced {
 			if heldOut || e.layer != "" && (!inLayer(req.User, e.layer, e.share) || s.forcedIn(e.layer, req.User)) {
@@ -104,7 +132,7 @@ func (s *Set) Assign(_ context.Context, req *pipeline.Request) (params pipeline.
 }
 
 func (s *Set) forcedIn(layer, user string) bool {
-	return slices.ContainsFunc(s.experiments, func(e *experiment) bool {
+	return slices.ContainsFunc(s.everyExperiment(), func(e *experiment) bool {
 		_, forced := e.force[user]
 		return forced && e.layer == layer
 	})

@@ -120,12 +120,20 @@ func (l logged) Run(ctx context.Context, req pipeline.Request) (*pipeline.Page, 
 	// slowest users, and look the better for it.
 	e := entry{req: req, latency: time.Since(began), size: 512}
 	e.req.Attributes, e.req.Params = maps.Clone(req.Attributes), nil
+	e.req.Seeds, e.req.Candidates = slices.Clone(req.Seeds), nil
+	for _, seed := range req.Seeds {
+		e.size += 16 + len(seed)
+	}
 	for name, value := range req.Attributes {
 		e.size += len(name) + len(value)
 	}
 	if page != nil {
 		e.page = &pipeline.Page{
-			RequestID: page.RequestID, Items: slices.Clone(page.Items), Degraded: page.Degraded, RowsRead: page.RowsRead, Columns: page.Columns,
+			RequestID: page.RequestID, Feed: page.Feed, Items: slices.Clone(page.Items),
+			Degraded: page.Degraded, RowsRead: page.RowsRead, Columns: page.Columns,
+		}
+		for i := range e.page.Items {
+			e.page.Items[i].Fields = pipeline.Fields{} // they would keep the whole page in memory
 		}
 		e.size += weigh(page)
 	}

@@ -17,7 +17,9 @@ type Record struct {
 	Version    int               `json:"v"`
 	RequestID  string            `json:"request_id"`
 	Time       time.Time         `json:"time"`
+	Feed       string            `json:"feed,omitempty"`
 	User       string            `json:"user"`
+	Seeds      []string          `json:"seeds,omitempty"`
 	Attributes map[string]string `json:"attributes,omitempty"`
 	Arms       []Arm             `json:"arms,omitempty"`
 	Degraded   []string          `json:"degraded,omitempty"`
@@ -54,7 +56,7 @@ type Item struct {
 // req. A nil page is a failure.
 func NewRecord(req pipeline.Request, page *pipeline.Page, latency time.Duration) *Record {
 	r := &Record{
-		Version: Version, RequestID: req.ID, Time: req.Now.UTC(), User: req.User, Attributes: req.Attributes,
+		Version: Version, RequestID: req.ID, Time: req.Now.UTC(), Feed: req.Feed, User: req.User, Seeds: req.Seeds, Attributes: req.Attributes,
 		LatencyMS: float64(latency.Microseconds()) / 1000, Failed: page == nil, Items: []Item{},
 	}
 	for _, arm := range req.Arms {
@@ -63,14 +65,14 @@ func NewRecord(req pipeline.Request, page *pipeline.Page, latency time.Duration)
 	if page == nil {
 		return r
 	}
-	r.RequestID, r.Degraded, r.RowsRead = page.RequestID, page.Degraded, page.RowsRead
+	r.RequestID, r.Feed, r.Degraded, r.RowsRead = page.RequestID, page.Feed, page.Degraded, page.RowsRead
 	for row, item := range page.Items {
 		out := Item{ID: item.ID, Position: row + 1, Sources: item.Sources, Features: make(map[string]any, len(page.Columns))}
 		if finite(item.Score) {
 			out.Score = &item.Score
 		}
 		for i := range page.Columns {
-			out.Features[page.Columns[i].Name] = Value(&page.Columns[i], row)
+			out.Features[page.Columns[i].Name] = page.Columns[i].Value(row)
 		}
 		r.Items = append(r.Items, out)
 	}
@@ -80,25 +82,6 @@ func NewRecord(req pipeline.Request, page *pipeline.Page, latency time.Duration)
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
 // Value returns one value of a column as [Item.Features] holds it.
-func Value(d *pipeline.Data, row int) any {
-	switch {
-	case d.Type == pipeline.TypeFloat && finite(d.Floats[row]):
-		return d.Floats[row]
-	case d.Type == pipeline.TypeInt && d.Ints[row] != pipeline.MissingInt:
-		return d.Ints[row]
-	case d.Type == pipeline.TypeLabel && d.Labels[row] != "":
-		return d.Labels[row]
-	case d.Type == pipeline.TypeList && d.Lists[row] != nil:
-		return d.ListText(row)
-	case d.Type == pipeline.TypeVector && d.Vectors[row] != nil:
-		for _, x := range d.Vectors[row] {
-			if !finite(float64(x)) {
-				return nil
-			}
-		}
-		return d.Vectors[row]
-	}
-	return nil
-}
+func Value(d *pipeline.Data, row int) any { return d.Value(row) }
 
 func jsonCodec() sonic.API { return sonic.Config{CopyString: true, ValidateString: true}.Froze() }
