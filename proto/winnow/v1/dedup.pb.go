@@ -296,13 +296,20 @@ func (x *HistoryRow) GetItems() []byte {
 	return nil
 }
 
-// TakeTurnRequest is sent twice: with a query, then with the page.
+// TakeTurnRequest is sent first with a query and last with the page. Between
+// them it may take and release the lock.
 type TakeTurnRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Query *HistoryQuery          `protobuf:"bytes,1,opt,name=query,proto3" json:"query,omitempty"`
 	Page  []uint64               `protobuf:"fixed64,2,rep,packed,name=page,proto3" json:"page,omitempty"`
 	// How long the caller can wait for this step.
-	Timeout       *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	Timeout *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// With the query: start the turn without the user's lock.
+	LockLater bool `protobuf:"varint,4,opt,name=lock_later,json=lockLater,proto3" json:"lock_later,omitempty"`
+	// In place of the page: take the lock. The response holds what was sent meanwhile.
+	Lock bool `protobuf:"varint,5,opt,name=lock,proto3" json:"lock,omitempty"`
+	// In place of the page: release the lock and keep the turn. It has no response.
+	Unlock        bool `protobuf:"varint,6,opt,name=unlock,proto3" json:"unlock,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -358,10 +365,37 @@ func (x *TakeTurnRequest) GetTimeout() *durationpb.Duration {
 	return nil
 }
 
-// TakeTurnResponse starts the turn.
+func (x *TakeTurnRequest) GetLockLater() bool {
+	if x != nil {
+		return x.LockLater
+	}
+	return false
+}
+
+func (x *TakeTurnRequest) GetLock() bool {
+	if x != nil {
+		return x.Lock
+	}
+	return false
+}
+
+func (x *TakeTurnRequest) GetUnlock() bool {
+	if x != nil {
+		return x.Unlock
+	}
+	return false
+}
+
+// TakeTurnResponse answers a query, or a request for the lock.
 type TakeTurnResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Rows          []*HistoryRow          `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Rows  []*HistoryRow          `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	// Set if the turn started without the lock. A service that does not know
+	// lock_later leaves it unset.
+	Unlocked bool `protobuf:"varint,2,opt,name=unlocked,proto3" json:"unlocked,omitempty"`
+	// In answer to lock: the items that the user's other turns have sent since
+	// the last response.
+	SentMeanwhile []uint64 `protobuf:"fixed64,3,rep,packed,name=sent_meanwhile,json=sentMeanwhile,proto3" json:"sent_meanwhile,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -399,6 +433,20 @@ func (*TakeTurnResponse) Descriptor() ([]byte, []int) {
 func (x *TakeTurnResponse) GetRows() []*HistoryRow {
 	if x != nil {
 		return x.Rows
+	}
+	return nil
+}
+
+func (x *TakeTurnResponse) GetUnlocked() bool {
+	if x != nil {
+		return x.Unlocked
+	}
+	return false
+}
+
+func (x *TakeTurnResponse) GetSentMeanwhile() []uint64 {
+	if x != nil {
+		return x.SentMeanwhile
 	}
 	return nil
 }
@@ -882,13 +930,19 @@ const file_winnow_v1_dedup_proto_rawDesc = "" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.winnow.v1.HistoryKindR\x04kind\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x12\x10\n" +
 	"\x03tie\x18\x04 \x01(\x06R\x03tie\x12\x14\n" +
-	"\x05items\x18\x05 \x01(\fR\x05items\"\x89\x01\n" +
+	"\x05items\x18\x05 \x01(\fR\x05items\"\xd4\x01\n" +
 	"\x0fTakeTurnRequest\x12-\n" +
 	"\x05query\x18\x01 \x01(\v2\x17.winnow.v1.HistoryQueryR\x05query\x12\x12\n" +
 	"\x04page\x18\x02 \x03(\x06R\x04page\x123\n" +
-	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"=\n" +
+	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1d\n" +
+	"\n" +
+	"lock_later\x18\x04 \x01(\bR\tlockLater\x12\x12\n" +
+	"\x04lock\x18\x05 \x01(\bR\x04lock\x12\x16\n" +
+	"\x06unlock\x18\x06 \x01(\bR\x06unlock\"\x80\x01\n" +
 	"\x10TakeTurnResponse\x12)\n" +
-	"\x04rows\x18\x01 \x03(\v2\x15.winnow.v1.HistoryRowR\x04rows\"C\n" +
+	"\x04rows\x18\x01 \x03(\v2\x15.winnow.v1.HistoryRowR\x04rows\x12\x1a\n" +
+	"\bunlocked\x18\x02 \x01(\bR\bunlocked\x12%\n" +
+	"\x0esent_meanwhile\x18\x03 \x03(\x06R\rsentMeanwhile\"C\n" +
 	"\x12ReadHistoryRequest\x12-\n" +
 	"\x05query\x18\x01 \x01(\v2\x17.winnow.v1.HistoryQueryR\x05query\"@\n" +
 	"\x13ReadHistoryResponse\x12)\n" +

@@ -29,7 +29,16 @@ type GetFeedRequest struct {
 	// The most items to return, up to 1,000. Zero means 20.
 	Limit int32 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
 	// What stages may know about the request, such as a language or a device.
-	Attributes    map[string]string `protobuf:"bytes,3,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Attributes map[string]string `protobuf:"bytes,3,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The feed's name. It may be left out if the service has one feed.
+	Feed string `protobuf:"bytes,4,opt,name=feed,proto3" json:"feed,omitempty"`
+	// Names the request in the response, the log and the exposures. With none,
+	// the server makes one up.
+	RequestId string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Up to 50 items that the page is to be like, for a feed that uses them.
+	Seeds []string `protobuf:"bytes,6,rep,name=seeds,proto3" json:"seeds,omitempty"`
+	// Up to 10,000 of the caller's own items to rank, for a feed that uses them.
+	Candidates    []string `protobuf:"bytes,7,rep,name=candidates,proto3" json:"candidates,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -81,6 +90,34 @@ func (x *GetFeedRequest) GetLimit() int32 {
 func (x *GetFeedRequest) GetAttributes() map[string]string {
 	if x != nil {
 		return x.Attributes
+	}
+	return nil
+}
+
+func (x *GetFeedRequest) GetFeed() string {
+	if x != nil {
+		return x.Feed
+	}
+	return ""
+}
+
+func (x *GetFeedRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *GetFeedRequest) GetSeeds() []string {
+	if x != nil {
+		return x.Seeds
+	}
+	return nil
+}
+
+func (x *GetFeedRequest) GetCandidates() []string {
+	if x != nil {
+		return x.Candidates
 	}
 	return nil
 }
@@ -165,7 +202,9 @@ type FeedItem struct {
 	// NaN when the item has no score.
 	Score float64 `protobuf:"fixed64,2,opt,name=score,proto3" json:"score,omitempty"`
 	// The sources that proposed the item.
-	Sources       []string `protobuf:"bytes,3,rep,name=sources,proto3" json:"sources,omitempty"`
+	Sources []string `protobuf:"bytes,3,rep,name=sources,proto3" json:"sources,omitempty"`
+	// The fields that the feed names.
+	Fields        map[string]*FieldValue `protobuf:"bytes,4,rep,name=fields,proto3" json:"fields,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -221,17 +260,162 @@ func (x *FeedItem) GetSources() []string {
 	return nil
 }
 
+func (x *FeedItem) GetFields() map[string]*FieldValue {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
+}
+
+// FieldValue is one of an item's fields. With no kind, the item has no value for it.
+type FieldValue struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*FieldValue_Number
+	//	*FieldValue_Integer
+	//	*FieldValue_Label
+	//	*FieldValue_List
+	//	*FieldValue_Vector
+	Kind          isFieldValue_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FieldValue) Reset() {
+	*x = FieldValue{}
+	mi := &file_winnow_v1_feed_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FieldValue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FieldValue) ProtoMessage() {}
+
+func (x *FieldValue) ProtoReflect() protoreflect.Message {
+	mi := &file_winnow_v1_feed_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FieldValue.ProtoReflect.Descriptor instead.
+func (*FieldValue) Descriptor() ([]byte, []int) {
+	return file_winnow_v1_feed_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *FieldValue) GetKind() isFieldValue_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *FieldValue) GetNumber() float64 {
+	if x != nil {
+		if x, ok := x.Kind.(*FieldValue_Number); ok {
+			return x.Number
+		}
+	}
+	return 0
+}
+
+func (x *FieldValue) GetInteger() int64 {
+	if x != nil {
+		if x, ok := x.Kind.(*FieldValue_Integer); ok {
+			return x.Integer
+		}
+	}
+	return 0
+}
+
+func (x *FieldValue) GetLabel() string {
+	if x != nil {
+		if x, ok := x.Kind.(*FieldValue_Label); ok {
+			return x.Label
+		}
+	}
+	return ""
+}
+
+func (x *FieldValue) GetList() *IdList {
+	if x != nil {
+		if x, ok := x.Kind.(*FieldValue_List); ok {
+			return x.List
+		}
+	}
+	return nil
+}
+
+func (x *FieldValue) GetVector() *Vector {
+	if x != nil {
+		if x, ok := x.Kind.(*FieldValue_Vector); ok {
+			return x.Vector
+		}
+	}
+	return nil
+}
+
+type isFieldValue_Kind interface {
+	isFieldValue_Kind()
+}
+
+type FieldValue_Number struct {
+	Number float64 `protobuf:"fixed64,1,opt,name=number,proto3,oneof"`
+}
+
+type FieldValue_Integer struct {
+	Integer int64 `protobuf:"zigzag64,2,opt,name=integer,proto3,oneof"`
+}
+
+type FieldValue_Label struct {
+	Label string `protobuf:"bytes,3,opt,name=label,proto3,oneof"`
+}
+
+type FieldValue_List struct {
+	List *IdList `protobuf:"bytes,4,opt,name=list,proto3,oneof"`
+}
+
+type FieldValue_Vector struct {
+	Vector *Vector `protobuf:"bytes,5,opt,name=vector,proto3,oneof"`
+}
+
+func (*FieldValue_Number) isFieldValue_Kind() {}
+
+func (*FieldValue_Integer) isFieldValue_Kind() {}
+
+func (*FieldValue_Label) isFieldValue_Kind() {}
+
+func (*FieldValue_List) isFieldValue_Kind() {}
+
+func (*FieldValue_Vector) isFieldValue_Kind() {}
+
 var File_winnow_v1_feed_proto protoreflect.FileDescriptor
 
 const file_winnow_v1_feed_proto_rawDesc = "" +
 	"\n" +
-	"\x14winnow/v1/feed.proto\x12\twinnow.v1\"\xc4\x01\n" +
+	"\x14winnow/v1/feed.proto\x12\twinnow.v1\x1a\x17winnow/v1/feature.proto\"\xad\x02\n" +
 	"\x0eGetFeedRequest\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x05R\x05limit\x12I\n" +
 	"\n" +
 	"attributes\x18\x03 \x03(\v2).winnow.v1.GetFeedRequest.AttributesEntryR\n" +
-	"attributes\x1a=\n" +
+	"attributes\x12\x12\n" +
+	"\x04feed\x18\x04 \x01(\tR\x04feed\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x05 \x01(\tR\trequestId\x12\x14\n" +
+	"\x05seeds\x18\x06 \x03(\tR\x05seeds\x12\x1e\n" +
+	"\n" +
+	"candidates\x18\a \x03(\tR\n" +
+	"candidates\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x86\x02\n" +
@@ -243,11 +427,23 @@ const file_winnow_v1_feed_proto_rawDesc = "" +
 	"\vexperiments\x18\x04 \x03(\v2+.winnow.v1.GetFeedResponse.ExperimentsEntryR\vexperiments\x1a>\n" +
 	"\x10ExperimentsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"J\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd5\x01\n" +
 	"\bFeedItem\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05score\x18\x02 \x01(\x01R\x05score\x12\x18\n" +
-	"\asources\x18\x03 \x03(\tR\asources2O\n" +
+	"\asources\x18\x03 \x03(\tR\asources\x127\n" +
+	"\x06fields\x18\x04 \x03(\v2\x1f.winnow.v1.FeedItem.FieldsEntryR\x06fields\x1aP\n" +
+	"\vFieldsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.winnow.v1.FieldValueR\x05value:\x028\x01\"\xb8\x01\n" +
+	"\n" +
+	"FieldValue\x12\x18\n" +
+	"\x06number\x18\x01 \x01(\x01H\x00R\x06number\x12\x1a\n" +
+	"\ainteger\x18\x02 \x01(\x12H\x00R\ainteger\x12\x16\n" +
+	"\x05label\x18\x03 \x01(\tH\x00R\x05label\x12'\n" +
+	"\x04list\x18\x04 \x01(\v2\x11.winnow.v1.IdListH\x00R\x04list\x12+\n" +
+	"\x06vector\x18\x05 \x01(\v2\x11.winnow.v1.VectorH\x00R\x06vectorB\x06\n" +
+	"\x04kind2O\n" +
 	"\vFeedService\x12@\n" +
 	"\aGetFeed\x12\x19.winnow.v1.GetFeedRequest\x1a\x1a.winnow.v1.GetFeedResponseB7Z5github.com/winnowfeed/winnow/proto/winnow/v1;winnowv1b\x06proto3"
 
@@ -263,25 +459,33 @@ func file_winnow_v1_feed_proto_rawDescGZIP() []byte {
 	return file_winnow_v1_feed_proto_rawDescData
 }
 
-var file_winnow_v1_feed_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_winnow_v1_feed_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_winnow_v1_feed_proto_goTypes = []any{
 	(*GetFeedRequest)(nil),  // 0: winnow.v1.GetFeedRequest
 	(*GetFeedResponse)(nil), // 1: winnow.v1.GetFeedResponse
 	(*FeedItem)(nil),        // 2: winnow.v1.FeedItem
-	nil,                     // 3: winnow.v1.GetFeedRequest.AttributesEntry
-	nil,                     // 4: winnow.v1.GetFeedResponse.ExperimentsEntry
+	(*FieldValue)(nil),      // 3: winnow.v1.FieldValue
+	nil,                     // 4: winnow.v1.GetFeedRequest.AttributesEntry
+	nil,                     // 5: winnow.v1.GetFeedResponse.ExperimentsEntry
+	nil,                     // 6: winnow.v1.FeedItem.FieldsEntry
+	(*IdList)(nil),          // 7: winnow.v1.IdList
+	(*Vector)(nil),          // 8: winnow.v1.Vector
 }
 var file_winnow_v1_feed_proto_depIdxs = []int32{
-	3, // 0: winnow.v1.GetFeedRequest.attributes:type_name -> winnow.v1.GetFeedRequest.AttributesEntry
+	4, // 0: winnow.v1.GetFeedRequest.attributes:type_name -> winnow.v1.GetFeedRequest.AttributesEntry
 	2, // 1: winnow.v1.GetFeedResponse.items:type_name -> winnow.v1.FeedItem
-	4, // 2: winnow.v1.GetFeedResponse.experiments:type_name -> winnow.v1.GetFeedResponse.ExperimentsEntry
-	0, // 3: winnow.v1.FeedService.GetFeed:input_type -> winnow.v1.GetFeedRequest
-	1, // 4: winnow.v1.FeedService.GetFeed:output_type -> winnow.v1.GetFeedResponse
-	4, // [4:5] is the sub-list for method output_type
-	3, // [3:4] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	5, // 2: winnow.v1.GetFeedResponse.experiments:type_name -> winnow.v1.GetFeedResponse.ExperimentsEntry
+	6, // 3: winnow.v1.FeedItem.fields:type_name -> winnow.v1.FeedItem.FieldsEntry
+	7, // 4: winnow.v1.FieldValue.list:type_name -> winnow.v1.IdList
+	8, // 5: winnow.v1.FieldValue.vector:type_name -> winnow.v1.Vector
+	3, // 6: winnow.v1.FeedItem.FieldsEntry.value:type_name -> winnow.v1.FieldValue
+	0, // 7: winnow.v1.FeedService.GetFeed:input_type -> winnow.v1.GetFeedRequest
+	1, // 8: winnow.v1.FeedService.GetFeed:output_type -> winnow.v1.GetFeedResponse
+	8, // [8:9] is the sub-list for method output_type
+	7, // [7:8] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_winnow_v1_feed_proto_init() }
@@ -289,13 +493,21 @@ func file_winnow_v1_feed_proto_init() {
 	if File_winnow_v1_feed_proto != nil {
 		return
 	}
+	file_winnow_v1_feature_proto_init()
+	file_winnow_v1_feed_proto_msgTypes[3].OneofWrappers = []any{
+		(*FieldValue_Number)(nil),
+		(*FieldValue_Integer)(nil),
+		(*FieldValue_Label)(nil),
+		(*FieldValue_List)(nil),
+		(*FieldValue_Vector)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_winnow_v1_feed_proto_rawDesc), len(file_winnow_v1_feed_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -26,7 +26,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// FeedService serves pages of a feed.
+// FeedService serves pages of feeds.
 type FeedServiceClient interface {
 	// GetFeed returns the user's next page. A pipeline that marks items as sent
 	// has done so before the response leaves, so a retry gets another page.
@@ -55,7 +55,7 @@ func (c *feedServiceClient) GetFeed(ctx context.Context, in *GetFeedRequest, opt
 // All implementations must embed UnimplementedFeedServiceServer
 // for forward compatibility.
 //
-// FeedService serves pages of a feed.
+// FeedService serves pages of feeds.
 type FeedServiceServer interface {
 	// GetFeed returns the user's next page. A pipeline that marks items as sent
 	// has done so before the response leaves, so a retry gets another page.
