@@ -12,13 +12,21 @@ import (
 // but rules that must hold together belong in one [Arrange].
 type Rule struct {
 	spec  pipeline.Spec
-	begin func(p *layout) rule
+	begin func(*Layout) RuleState
 }
+
+// NewRule makes a rule of your own. The spec names it and declares the keys and parameters
+// that it uses, as for any stage. begin is called for each page, and what it returns
+// serves that page alone, so it can keep counts without a lock.
+func NewRule(spec pipeline.Spec, begin func(page *Layout) RuleState) Rule { return Rule{spec, begin} }
 
 // Spec implements [pipeline.Stage].
 func (r Rule) Spec() pipeline.Spec {
 	spec := r.spec
 	spec.SetsOrder = true
+	if r.begin == nil {
+		spec.Err = errors.Join(spec.Err, errors.New("a rule has no function to begin a page; make it with NewRule"))
+	}
 	return spec
 }
 
@@ -29,7 +37,8 @@ func (r Rule) Select(ctx context.Context, req *pipeline.Request, b *pipeline.Bat
 
 // Arrange fills the page a slot at a time, each with the best candidate that suits
 // every rule. Where none does, the later rule yields, for that slot alone: a rule is
-// never kept at the price of a short page. The one exception is a [Quota]'s maximum.
+// never kept at the price of a short page. The exception is a rule that drops
+// candidates, as the maximum of a [Quota] does.
 //
 // It only orders what the sources offered and the filters kept, so nothing escapes
 // dedup or a blocklist. A selector after it may undo its work, and a scorer straight
@@ -37,8 +46,10 @@ func (r Rule) Select(ctx context.Context, req *pipeline.Request, b *pipeline.Bat
 func Arrange(rules ...Rule) pipeline.Selector {
 	spec := pipeline.Spec{Name: "arrange", SetsOrder: true}
 	for _, r := range rules {
-		spec.Reads, spec.Writes = append(spec.Reads, r.spec.Reads...), append(spec.Writes, r.spec.Writes...)
-		spec.Params, spec.Err = append(spec.Params, r.spec.Params...), errors.Join(spec.Err, r.spec.Err)
+		own := r.Spec()
+		spec.Reads, spec.Writes = append(spec.Reads, own.Reads...), append(spec.Writes, own.Writes...)
+		spec.Params, spec.Err = append(spec.Params, own.Params...), errors.Join(spec.Err, own.Err)
+		spec.ReadsScores = spec.ReadsScores || own.ReadsScores
 	}
 	for _, name := range []string{mmrName, exploreName} {
 		if n := len(slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return r.spec.Name != name })); n > 1 {
@@ -50,96 +61,43 @@ func Arrange(rules ...Rule) pipeline.Selector {
 	})
 }
 
-// A rule is a Rule's state for one page. Any of its functions may be nil.
-type rule struct {
-	// start runs once every rule has begun, and so knows all the pins.
-	start  func()
-	suits  func(row int) bool
-	placed func(row int)
-}
-
-// A pin is a row that is held back for a slot, counted from 0.
-type pin struct{ row, slot int }
-
-// A layout is a page in the making.
-type layout struct {
-	req   *pipeline.Request
-	batch *pipeline.Batch
-	size  int   // of the page
-	rows  []int // those placed, then the rest, best first
-	slot  int   // how many are placed
-	rules []rule
-	pool  []int
-
-	// owed counts the slots from this one on that pins and quotas have claims on.
-	owed int
-	pins []pin
-	// choose picks from the suitable rows; without it the first is taken.
-	choose func(suitable []int) int
-	// explore may replace that choice.
-	explore func(suitable []int, choice int) int
+// A RuleState is what a [Rule] does for one page. Any of its functions may be nil. A row
+// is a candidate's index in the batch and its columns.
+type RuleState struct {
+	// Start is called before the first slot is filled, once every rule has begun and so
+	// all pins are known.
+	Start func()
+	// Suits reports whether the row may take the next slot. It may be asked many times,
+	// and must change nothing. If no row suits, the rule yields for that slot.
+	Suits func(row int) bool
+	// Choose returns the row for the next slot. It must be one of suitable, the rows that
+	// all rules allow, best first. The row that would otherwise be taken is choice.
+	Choose func(suitable []int, choice int) int
+	// Placed is called after a row has taken a slot.
+	Placed func(row int)
 }
 
 func arrange(ctx context.Context, req *pipeline.Request, b *pipeline.Batch, rows []int, rules []Rule) ([]int, error) {
-	p := &layout{req: req, batch: b, size: min(req.Limit, len(rows)), rows: rows, rules: make([]rule, len(rules))}
+	p := &Layout{req: req, batch: b, size: min(req.Limit, len(rows)), rows: rows, rules: make([]RuleState, len(rules))}
 	for i, r := range rules {
 		p.rules[i] = r.begin(p)
 	}
 	for _, r := range p.rules {
-		if r.start != nil {
-			r.start()
+		if r.Start != nil {
+			r.Start()
 		}
 	}
 	for p.slot < min(p.size, len(p.rows)) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		row := p.pick()
-		rest := p.rows[p.slot:]
-		copy(rest[1:], rest[:slices.Index(rest, row)])
-		rest[0] = row
-		p.slot++
-		for _, r := range p.rules {
-			if r.placed != nil {
-				r.placed(row)
-			}
+		row, err := p.pick()
+		if err != nil {
+			return nil, err
 		}
+		p.place(row)
 	}
 	return p.rows, nil
-}
-
-func (p *layout) pick() int {
-	if p.choose == nil && p.explore == nil {
-		for _, row := range p.rows[p.slot:] {
-			if !slices.ContainsFunc(p.rules, func(r rule) bool { return r.suits != nil && !r.suits(row) }) {
-				return row
-			}
-		}
-	}
-	p.pool = append(p.pool[:0], p.rows[p.slot:]...)
-	for _, r := range p.rules {
-		if r.suits != nil && slices.ContainsFunc(p.pool, r.suits) {
-			p.pool = slices.DeleteFunc(p.pool, func(row int) bool { return !r.suits(row) })
-		}
-	}
-	choice := p.pool[0]
-	if p.choose != nil {
-		choice = p.choose(p.pool)
-	}
-	if p.explore != nil {
-		choice = p.explore(p.pool, choice)
-	}
-	return choice
-}
-
-// isPinned reports whether a pin has chosen the row.
-func (p *layout) isPinned(row int) bool {
-	return slices.ContainsFunc(p.pins, func(held pin) bool { return held.row == row })
-}
-
-// bar drops the unplaced rows that are unfit.
-func (p *layout) bar(unfit func(row int) bool) {
-	p.rows = p.rows[:p.slot+len(slices.DeleteFunc(p.rows[p.slot:], unfit))]
 }
 
 // fromSource returns the spec of a rule on a source. Reading the source's scores

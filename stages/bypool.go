@@ -17,10 +17,10 @@ import (
 // choose within the earliest.
 func ByPool() Rule {
 	key, column := IntentKey(), pipeline.Label("pool")
-	return Rule{pipeline.Spec{Name: "by_pool", Reads: keys(key), Writes: keys(column)}, func(p *layout) rule {
+	return Rule{pipeline.Spec{Name: "by_pool", Reads: keys(key), Writes: keys(column)}, func(p *Layout) RuleState {
 		intent, ok := key.Get(p.req)
 		if !ok {
-			return rule{}
+			return RuleState{}
 		}
 		pools, labels := make([]dedupclient.Pool, p.batch.Len()), column.In(p.batch)
 		for row, id := range p.batch.IDs() {
@@ -28,10 +28,10 @@ func ByPool() Rule {
 			labels[row] = pools[row].String()
 		}
 		slices.SortStableFunc(p.rows, func(a, b int) int { return cmp.Compare(pools[a], pools[b]) })
-		return rule{suits: func(row int) bool {
+		return RuleState{Suits: func(row int) bool {
 			// An item that a pin holds back does not keep its pool open.
 			rest := p.rows[p.slot:]
-			first := slices.IndexFunc(rest, func(row int) bool { return !p.isPinned(row) })
+			first := slices.IndexFunc(rest, func(row int) bool { return !p.IsPinned(row) })
 			return first < 0 || pools[row] <= pools[rest[first]]
 		}}
 	}}

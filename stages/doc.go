@@ -6,7 +6,7 @@
 //	hydrators  Fetch
 //	filters    Where
 //	scorers    WeightedSum, Trees, Decay, Dot, Cosine; packages expression and kserve
-//	selectors  MaxPer, Keep, Top; Arrange, of ByPool, Pin, Quota, Space, MMR and Explore
+//	selectors  MaxPer, Keep, Top; Arrange, of ByPool, Pin, Quota, Space, MMR, Explore and NewRule
 //	effects    MarkSent
 //
 // All are safe for concurrent use. A constructor never fails: a mistake such as

@@ -23,7 +23,7 @@ func Explore(rate float64) Rule {
 	chance := experiment.Float("explore.rate", rate).Between(0, 1).About("probability that a slot is filled at random")
 	seed := experiment.Text("explore.seed", "").About("changes the draws")
 	column := Propensity()
-	return Rule{pipeline.Spec{Name: exploreName, Writes: keys(column), Params: params(chance, seed)}, func(p *layout) rule {
+	return Rule{pipeline.Spec{Name: exploreName, Writes: keys(column), Params: params(chance, seed)}, func(p *Layout) RuleState {
 		rng := rand.New(rand.NewPCG(xxhash.Sum64String(seed.Get(p.req)+"\x00"+p.req.User), uint64(p.req.Now.UnixNano())))
 		rate, propensities := chance.Get(p.req), column.In(p.batch)
 		p.explore = func(suitable []int, best int) int {
@@ -36,6 +36,6 @@ func Explore(rate float64) Rule {
 			}
 			return choice
 		}
-		return rule{}
+		return RuleState{}
 	}}
 }

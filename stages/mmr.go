@@ -20,7 +20,7 @@ const mmrName = "mmr"
 func MMR(embedding pipeline.Column[[]float32], lambda float64) Rule {
 	balance := experiment.Float("mmr.lambda", lambda).Between(0, 1).About("1 is all relevance, and 0 all diversity")
 	depth := experiment.Int("mmr.candidates", 200).Between(1, pipeline.MaxCandidates).About("candidates weighed for each slot")
-	return Rule{pipeline.Spec{Name: mmrName, Reads: keys(embedding), Params: params(balance, depth)}, func(p *layout) rule {
+	return Rule{pipeline.Spec{Name: mmrName, Reads: keys(embedding), Params: params(balance, depth)}, func(p *Layout) RuleState {
 		vectors, scores, lambda, depth := embedding.In(p.batch), p.batch.Scores(), balance.Get(p.req), depth.Get(p.req)
 		lo, hi := math.Inf(1), math.Inf(-1)
 		for _, score := range scores[:min(depth, len(scores))] {
@@ -39,7 +39,7 @@ func MMR(embedding pipeline.Column[[]float32], lambda float64) Rule {
 		}
 		// Each row is compared with each placed item at most once, and only when weighed.
 		likeness, compared := make([]float64, len(scores)), make([]int, len(scores))
-		p.choose = func(suitable []int) (choice int) {
+		return RuleState{Choose: func(suitable []int, choice int) int {
 			best := math.Inf(-1)
 			for _, row := range suitable[:min(depth, len(suitable))] {
 				for _, other := range p.rows[compared[row]:p.slot] {
@@ -53,7 +53,6 @@ func MMR(embedding pipeline.Column[[]float32], lambda float64) Rule {
 				}
 			}
 			return choice
-		}
-		return rule{}
+		}}
 	}}
 }

@@ -14,22 +14,11 @@ import (
 func Pin(source string, slot int) Rule {
 	place := experiment.Int(fmt.Sprintf("pin.%s.%d", source, slot), slot).Between(0, pipeline.MaxLimit).
 		About("slot that goes to " + source + "; 0 is none")
-	return Rule{fromSource("pin", source, place), func(p *layout) rule {
-		slot := place.Get(p.req) - 1
-		ours := func(row int) bool { return p.batch.From(row, source) }
-		best := slices.IndexFunc(p.rows, func(row int) bool { return ours(row) && !p.isPinned(row) })
-		if slot < 0 || slot >= p.size || best < 0 {
-			return rule{}
+	return Rule{fromSource("pin", source, place), func(p *Layout) RuleState {
+		best := slices.IndexFunc(p.rows, func(row int) bool { return p.batch.From(row, source) && !p.IsPinned(row) })
+		if best < 0 {
+			return RuleState{}
 		}
-		item := p.rows[best]
-		p.owed, p.pins = p.owed+1, append(p.pins, pin{item, slot})
-		return rule{
-			suits: func(row int) bool { return p.slot > slot || (row == item) == (p.slot == slot) },
-			placed: func(int) {
-				if p.slot == slot+1 {
-					p.owed--
-				}
-			},
-		}
+		return p.Pin(p.rows[best], place.Get(p.req)-1)
 	}}
 }

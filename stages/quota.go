@@ -21,7 +21,7 @@ func Quota(source string, least, most float64) Rule {
 	if least > most {
 		spec.Err = errors.New("a quota's minimum is above its maximum")
 	}
-	return Rule{spec, func(p *layout) rule {
+	return Rule{spec, func(p *Layout) RuleState {
 		slots := func(share float64) int { return int(share*float64(p.req.Limit) + 1e-9) } // 0.29 × 100 is 28.99…
 		q := &quota{page: p, source: source, room: slots(hi.Get(p.req))}
 		offered := 0
@@ -31,13 +31,13 @@ func Quota(source string, least, most float64) Rule {
 			}
 		}
 		q.due = min(slots(lo.Get(p.req)), q.room, offered)
-		return rule{start: q.update, suits: q.suits, placed: q.placed}
+		return RuleState{Start: q.update, Suits: q.suits, Placed: q.placed}
 	}}
 }
 
 // A quota is the state of a [Quota] for one page.
 type quota struct {
-	page   *layout
+	page   *Layout
 	source string
 	room   int  // how many more items the maximum allows
 	due    int  // how many more the minimum needs
@@ -60,7 +60,7 @@ func (q *quota) placed(row int) {
 	q.update()
 }
 
-// update claims slots for the minimum and enforces the maximum, allowing for the
+// update reserves slots for the minimum and enforces the maximum, allowing for the
 // source's items that pins have yet to place.
 func (q *quota) update() {
 	p, pinned := q.page, 0
@@ -73,6 +73,6 @@ func (q *quota) update() {
 	p.owed, q.owed = p.owed+owed-q.owed, owed
 	if q.room <= pinned && !q.full {
 		q.full = q.room == 0
-		p.bar(func(row int) bool { return q.covers(row) && (q.full || !p.isPinned(row)) })
+		p.Drop(func(row int) bool { return q.covers(row) && (q.full || !p.IsPinned(row)) })
 	}
 }

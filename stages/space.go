@@ -12,11 +12,11 @@ func Space[T Group](column pipeline.Column[T], window int) Rule {
 	width := experiment.Int("space."+column.Name(), window).Between(1, pipeline.MaxLimit).
 		About("consecutive slots in which no two items share one " + column.Name())
 	missing := missingGroup[T]()
-	return Rule{pipeline.Spec{Name: "space_" + column.Name(), Reads: keys(column), Params: params(width)}, func(p *layout) rule {
+	return Rule{pipeline.Spec{Name: "space_" + column.Name(), Reads: keys(column), Params: params(width)}, func(p *Layout) RuleState {
 		groups, window, freeFrom := column.In(p.batch), width.Get(p.req), make(map[T]int, p.size)
-		return rule{
-			suits: func(row int) bool { return freeFrom[groups[row]] <= p.slot },
-			placed: func(row int) {
+		return RuleState{
+			Suits: func(row int) bool { return freeFrom[groups[row]] <= p.slot },
+			Placed: func(row int) {
 				if groups[row] != missing {
 					freeFrom[groups[row]] = p.slot - 1 + window
 				}

@@ -145,6 +145,14 @@ func (n Node) Decode(dst ...any) error {
 	return n.decodeStructs(values...)
 }
 
+// DecodeShort is Decode for a mapping that may also be written as the value of one key alone.
+func (n Node) DecodeShort(key string, dst any) error {
+	if _, short := n.Scalar(); !short || n.Blank() {
+		return n.Decode(dst)
+	}
+	return n.decodeField(key, n.fieldsOf(reflect.ValueOf(dst).Elem())[key])
+}
+
 // DecodeKnown is Decode for one struct, passing over the keys that it lacks.
 func (n Node) DecodeKnown(dst any) error {
 	fields := n.fieldsOf(reflect.ValueOf(dst).Elem())

@@ -45,9 +45,12 @@ type compiler struct {
 	used     map[string]bool // of the lets
 	size     int             // terms so far
 	reads    int             // of them, those that vary from row to row
+
+	perRequest bool // the formula is a Condition, and has no candidates to read
 }
 
-func compile(name, formula string, want kind, declared []Declaration) *program {
+// compile checks and translates a formula. c has the declarations and the mode.
+func compile(c compiler, name, formula string, want kind) *program {
 	p := &program{spec: pipeline.Spec{Name: name}}
 	if len(formula) > MaxLength || strings.TrimSpace(formula) == "" {
 		p.spec.Err = fmt.Errorf("the formula must have from 1 to %d bytes, besides spaces", MaxLength)
@@ -55,7 +58,7 @@ func compile(name, formula string, want kind, declared []Declaration) *program {
 	}
 	tree, err := parser.Parse(formula)
 	if p.spec.Err = err; err == nil {
-		c := compiler{source: tree.Source, declared: declared, spec: &p.spec, lets: map[string]term{}, used: map[string]bool{}}
+		c.source, c.spec, c.lets, c.used = tree.Source, &p.spec, map[string]term{}, map[string]bool{}
 		p.root = c.want(want, tree.Node).floats
 	}
 	return p
@@ -84,6 +87,9 @@ func (c *compiler) term(node ast.Node) term {
 	t := c.translate(node)
 	if c.size > MaxTerms {
 		return c.fail(node, "the formula is over the limit of %d terms", MaxTerms)
+	}
+	if c.perRequest && t.kind == condition {
+		t.floats = decided(node, t.floats)
 	}
 	t.size, t.varies = c.size-size, c.reads > reads
 	if each := t.floats; each != nil && !t.varies { // compute it once, not for each row
@@ -186,7 +192,7 @@ func (c *compiler) name(node ast.Node) term {
 	case isColumn && rest != "" && (parts[0] == "request" || parts[0] == "params"):
 		return c.fail(node, "%s has two meanings here: write $env[%[1]q] for the column, or rename the column", whole)
 	case whole == "score":
-		return c.score()
+		return c.score(node)
 	case whole == "now":
 		return now()
 	case rest == "":
@@ -200,7 +206,10 @@ func (c *compiler) name(node ast.Node) term {
 	return c.column(node, whole)
 }
 
-func (c *compiler) score() term {
+func (c *compiler) score(node ast.Node) term {
+	if c.perRequest {
+		return c.fail(node, "a condition is about the whole request, so it cannot use the score")
+	}
 	c.reads++
 	c.spec.ReadsScores = true
 	return term{kind: number, floats: func(f *frame, buf []float64) []float64 { return f.batch.Scores()[:len(buf)] }}
@@ -220,6 +229,9 @@ func find[T Declaration](declared []Declaration, name string) (found T, ok bool)
 }
 
 func (c *compiler) column(node ast.Node, name string) term {
+	if c.perRequest {
+		return c.fail(node, "a condition is about the whole request, so it cannot use the column %s; an attribute is request.%[1]s, and text goes in quotes", name)
+	}
 	typ := pipeline.TypeFloat
 	if key, ok := find[pipeline.Key](c.declared, name); ok {
 		typ = cmp.Or(key.Type(), typ)

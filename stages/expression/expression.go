@@ -2,7 +2,7 @@
 //
 //	log1p(likes) + params.boost * default(source.similar, 0)
 //
-// A formula becomes a [Scorer], a [Filter] or a [Column].
+// A formula becomes a [Scorer], a [Filter], a [Column] or a [Condition].
 //
 // A formula's names and types are checked when the pipeline is built, and it cannot
 // fail afterwards. Missing stays missing until the formula says what stands in for
@@ -33,7 +33,7 @@ type Declaration interface{ Name() string }
 
 // Scorer sets each candidate's score to the formula's value.
 func Scorer(formula string, declared ...Declaration) pipeline.Scorer {
-	p := compile("score", formula, number, declared)
+	p := compile(compiler{declared: declared}, "score", formula, number)
 	return pipeline.ScorerFunc(p.spec, func(_ context.Context, req *pipeline.Request, b *pipeline.Batch, scores []float64) error {
 		p.run(req, b, func(values []float64) { copyFinite(scores, values) })
 		return nil
@@ -42,7 +42,7 @@ func Scorer(formula string, declared ...Declaration) pipeline.Scorer {
 
 // Column fills into with the formula's value.
 func Column(into pipeline.Column[float64], formula string, declared ...Declaration) pipeline.Hydrator {
-	p := compile("compute_"+into.Name(), formula, number, declared)
+	p := compile(compiler{declared: declared}, "compute_"+into.Name(), formula, number)
 	p.spec.Writes = []pipeline.Key{into}
 	return pipeline.HydratorFunc(p.spec, func(_ context.Context, req *pipeline.Request, b *pipeline.Batch) error {
 		p.run(req, b, func(values []float64) { copyFinite(into.In(b), values) })
@@ -53,7 +53,7 @@ func Column(into pipeline.Column[float64], formula string, declared ...Declarati
 // Filter keeps the candidates for which the formula is true, and so drops those for
 // which it is missing.
 func Filter(formula string, declared ...Declaration) pipeline.Filter {
-	p := compile("filter", formula, condition, declared)
+	p := compile(compiler{declared: declared}, "filter", formula, condition)
 	return pipeline.FilterFunc(p.spec, func(_ context.Context, req *pipeline.Request, b *pipeline.Batch, keep []bool) error {
 		p.run(req, b, func(values []float64) {
 			for row, v := range values {
@@ -82,15 +82,19 @@ type program struct {
 
 // run passes use the value of each row, in memory that it must not keep.
 func (p *program) run(req *pipeline.Request, b *pipeline.Batch, use func([]float64)) {
-	if b.Len() == 0 {
-		return
+	if b.Len() > 0 {
+		p.runRows(req, b, b.Len(), use)
 	}
+}
+
+// runRows is run for a given number of rows. A condition has one row and no batch.
+func (p *program) runRows(req *pipeline.Request, b *pipeline.Batch, rows int, use func([]float64)) {
 	f, ok := p.frames.Get().(*frame)
 	if !ok {
 		f = &frame{}
 	}
 	f.req, f.batch = req, b
-	use(p.root(f, f.floats.push(b.Len())))
+	use(p.root(f, f.floats.push(rows)))
 	f.floats.pop()
 	f.req, f.batch = nil, nil
 	p.frames.Put(f)

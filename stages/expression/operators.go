@@ -129,6 +129,9 @@ func (c *compiler) quoted(node ast.Node) string {
 func (c *compiler) orElse(value, standIn ast.Node) term {
 	c.refuseEmpty(standIn)
 	x := c.scalar(value)
+	if c.perRequest && x.kind == condition {
+		return c.fail(value, "in a condition a test is never missing; give the default to the value that is tested")
+	}
 	y := c.want(x.kind, standIn)
 	if x.kind == text {
 		return term{kind: text, texts: coalesce(x.texts, y.texts)}
@@ -214,7 +217,7 @@ func (c *compiler) call(n ast.Node, name string, args []ast.Node) term {
 	case name == "now" && count == 0:
 		return now()
 	case name == "score" && count == 0:
-		return c.score()
+		return c.score(n)
 	case name == "duration" && count == 1:
 		d, err := duration.Parse(c.quoted(args[0]))
 		if err != nil {

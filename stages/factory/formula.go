@@ -1,6 +1,7 @@
 package factory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,11 +18,40 @@ type formulaArgs struct {
 	Params map[string]any
 }
 
-// buildFormula gives a formula the columns so far, its own parameters, and those of
-// earlier formulas for which it has no default of its own.
+// buildFormula makes a stage of a formula.
 func buildFormula[S pipeline.Stage](env Env, a formulaArgs, build func(string, ...expression.Declaration) S) (pipeline.Stage, error) {
-	own := slices.Sorted(maps.Keys(a.Params))
-	for _, name := range own {
+	declared, err := a.declare(env)
+	if err != nil {
+		return nil, err
+	}
+	stage := build(a.Expr, declared...)
+	if spec := stage.Spec(); spec.Err == nil {
+		return stage, a.checkParamsAreUsed(spec.Params)
+	}
+	return stage, nil // The pipeline reports the formula's mistake, with the stage's name.
+}
+
+// buildCondition reads a stage's when key, which is a formula, or a mapping with expr and params.
+func buildCondition(env Env, node Node) (pipeline.Condition, error) {
+	var a formulaArgs
+	if err := node.DecodeShort("expr", &a); err != nil {
+		return pipeline.Condition{}, err
+	}
+	if a.Expr == "" {
+		return pipeline.Condition{}, errors.New("when needs a formula, such as request.country == 'IN'")
+	}
+	declared, err := a.declare(env)
+	if err != nil {
+		return pipeline.Condition{}, err
+	}
+	condition := expression.Condition(a.Expr, declared...)
+	return condition, cmp.Or(condition.Err, a.checkParamsAreUsed(condition.Params))
+}
+
+// declare returns what the formula may name: the columns so far, its own parameters, and
+// those of earlier formulas for which it has no default of its own.
+func (a formulaArgs) declare(env Env) ([]expression.Declaration, error) {
+	for _, name := range slices.Sorted(maps.Keys(a.Params)) {
 		param, err := formulaParam(name, a.Params[name])
 		if err != nil {
 			return nil, fmt.Errorf("parameter %s: %w", name, err)
@@ -35,14 +65,17 @@ func buildFormula[S pipeline.Stage](env Env, a formulaArgs, build func(string, .
 	for _, param := range env.params {
 		declared = append(declared, param)
 	}
-	stage := build(a.Expr, declared...)
-	spec := stage.Spec()
-	for _, name := range own {
-		if spec.Err == nil && !slices.ContainsFunc(spec.Params, func(p pipeline.Param) bool { return p.Name() == name }) {
-			return nil, fmt.Errorf("parameter %s would be ignored: the formula has no params.%[1]s", name)
+	return declared, nil
+}
+
+// checkParamsAreUsed refuses a default for a parameter that the formula does not read.
+func (a formulaArgs) checkParamsAreUsed(used []pipeline.Param) error {
+	for _, name := range slices.Sorted(maps.Keys(a.Params)) {
+		if !slices.ContainsFunc(used, func(p pipeline.Param) bool { return p.Name() == name }) {
+			return fmt.Errorf("parameter %s would be ignored: the formula has no params.%[1]s", name)
 		}
 	}
-	return stage, nil
+	return nil
 }
 
 // formulaParam declares a parameter of the type of its default.

@@ -73,8 +73,8 @@ func buildFallback(env Env, node Node) (pipeline.Scorer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if common.Optional != nil || common.Timeout != nil {
-		return nil, errors.New("a fallback takes neither optional nor timeout")
+	if common.Optional != nil || common.Timeout != nil || common.When.Exists() {
+		return nil, errors.New("a fallback takes neither optional nor timeout nor when")
 	}
 	var scorer pipeline.Scorer
 	if build, ok := env.registry.stages[common.Stage]; ok {

@@ -71,6 +71,7 @@ func Rule[A any](kind string, build func(env Env, args A) (stages.Rule, error)) 
 type commonArgs struct {
 	Stage string
 	Name  string
+	When  Node
 	// These are nil unless written, so that what the stage's constructor chose stands.
 	Optional *bool
 	Timeout  *time.Duration
@@ -108,6 +109,13 @@ func (r *Registry) buildStage(env Env, node Node) (pipeline.Stage, error) {
 			stage = source.As(common.Name) // so that its limit is renamed too
 		}
 		stage = pipeline.Named(common.Name, stage)
+	}
+	if common.When.Exists() {
+		condition, err := buildCondition(env, common.When)
+		if err != nil {
+			return nil, common.When.Errorf("%w", err)
+		}
+		stage = pipeline.When(condition, stage)
 	}
 	if common.Timeout != nil {
 		stage = pipeline.Within(stage, *common.Timeout)

@@ -111,6 +111,7 @@ func newSearch(env Env, a searchArgs) (pipeline.Stage, error) {
 // which are the pools of a search stage. It needs no built feed, so a program that only
 // erases does not have to load models or start jobs.
 func EraseUser(ctx context.Context, env Env, list []Node, user string) (err error) {
+	env = env.withDefaults()
 	for _, node := range list {
 		var common commonArgs
 		if node.DecodeKnown(&common) != nil || common.Stage != searchStage {
