@@ -1,7 +1,7 @@
 // Package stages holds ready-made stages, one a file.
 //
 //	loaders    UserVector, Pool, Intent
-//	sources    Trending, Newest, Similar, Nearest, List, Popular; package search
+//	sources    Trending, Newest, Similar, SimilarToSeeds, Given, Nearest, List, Popular; package search
 //	excluders  DropSeen, Block, BlockListed
 //	hydrators  Fetch
 //	filters    Where

@@ -11,6 +11,7 @@
 //
 // A name is a column, except for score (the score so far), now (in Unix seconds),
 // request.user (the user's id), request.NAME (an attribute) and params.NAME (a parameter).
+// len(request.seeds) and len(request.candidates) count the items that the request names.
 package expression
 
 import (

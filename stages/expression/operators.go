@@ -213,6 +213,9 @@ func (c *compiler) call(n ast.Node, name string, args []ast.Node) term {
 	case name == "float" && count == 1:
 		return numberOf(toFloat(c.scalar(args[0])))
 	case name == "len" && count == 1:
+		if count, ok := requestListLength(args[0]); ok {
+			return numberOf(count)
+		}
 		return numberOf(lengths(c.want(list, args[0]).list))
 	case name == "now" && count == 0:
 		return now()

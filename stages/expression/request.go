@@ -25,7 +25,24 @@ func (c *compiler) request(node ast.Node, name string) term {
 	if !explicit && slices.Contains(requestFields, strings.ToLower(strings.ReplaceAll(first, "_", ""))) {
 		return c.fail(node, "a formula has no request.%s: the user's id is request.user, and an attribute of this name is request.attributes.%[1]s", name)
 	}
+	if c.perRequest && (name == "seeds" || name == "candidates") {
+		return c.fail(node, "a condition can only count these, with len(request.%s); an attribute of this name is request.attributes.%[1]s", name)
+	}
+	if c.perRequest && name == "feed" {
+		return c.fail(node, "a stage belongs to one feed, so a condition has no request.feed; an attribute of this name is request.attributes.feed")
+	}
 	return term{kind: text, texts: uniform(func(f *frame) string { return f.req.Attributes[attribute] })}
+}
+
+// requestListLength compiles the argument of len, if it is request.seeds or request.candidates.
+func requestListLength(node ast.Node) (length vector[float64], ok bool) {
+	switch strings.Join(path(node), ".") {
+	case "request.seeds":
+		return uniform(func(f *frame) float64 { return float64(len(f.req.Seeds)) }), true
+	case "request.candidates":
+		return uniform(func(f *frame) float64 { return float64(len(f.req.Candidates)) }), true
+	}
+	return nil, false
 }
 
 // userAsNumber is request.user, to test for equality with a column of numeric ids. A

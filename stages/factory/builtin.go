@@ -3,6 +3,7 @@ package factory
 import (
 	"cmp"
 	"errors"
+	"fmt"
 
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
@@ -19,6 +20,11 @@ type counterArgs struct {
 	Limit   *int
 }
 
+type listArgs struct {
+	List  string
+	Limit *int
+}
+
 // builtInStages returns the kinds of stage that every registry starts with.
 func builtInStages() []Kind {
 	return []Kind{
@@ -31,14 +37,9 @@ func builtInStages() []Kind {
 		Stage("newest", func(env Env, a limitArgs) (pipeline.Stage, error) {
 			return limited(stages.Newest(env.Features), a.Limit)
 		}),
-		Stage("similar", func(env Env, a limitArgs) (pipeline.Stage, error) {
-			return limited(stages.Similar(env.Features), a.Limit)
-		}),
-		Stage("list", func(env Env, a struct {
-			List  string
-			Limit *int
-		},
-		) (pipeline.Stage, error) {
+		Stage("similar", newSimilar),
+		Stage("given", func(Env, noArgs) (pipeline.Stage, error) { return stages.Given(), nil }),
+		Stage("list", func(env Env, a listArgs) (pipeline.Stage, error) {
 			return limited(stages.List(env.Features, a.List), a.Limit)
 		}),
 		Stage(searchStage, newSearch),
@@ -84,6 +85,21 @@ func limited(source stages.Source, limit *int) (pipeline.Stage, error) {
 		source = source.Limit(*limit)
 	}
 	return source, nil
+}
+
+type similarArgs struct {
+	To    string
+	Limit *int
+}
+
+func newSimilar(env Env, a similarArgs) (pipeline.Stage, error) {
+	switch a.To {
+	case "", "history":
+		return limited(stages.Similar(env.Features), a.Limit)
+	case "seeds":
+		return limited(stages.SimilarToSeeds(env.Features), a.Limit)
+	}
+	return nil, fmt.Errorf("to is %q, and must be history (the user's latest items) or seeds (those in the request)", a.To)
 }
 
 func newFetch(env Env, a struct{ Features []string }) (pipeline.Stage, error) {

@@ -87,7 +87,9 @@ func commonArgsOf(node Node) (common commonArgs, err error) {
 }
 
 // buildStage calls the constructor of a stage, and applies the keys that every stage has.
-func (r *Registry) buildStage(env Env, node Node) (pipeline.Stage, error) {
+func (r *Registry) buildStage(env Env, node Node) (_ pipeline.Stage, err error) {
+	// Feeds are rebuilt while a service runs, and a bad config must not end the process.
+	defer pipeline.Recover(&err)
 	common, err := commonArgsOf(node)
 	if err != nil {
 		return nil, err

@@ -1,60 +1,45 @@
-package cli
+package factory_test
 
 import (
 	"fmt"
-	"log/slog"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/internal/config"
 	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/stages/factory"
 )
-
-const scoringHead = `
-features:
-  families:
-    - name: content
-      features: [{name: embedding, type: vector, dimension: 2}, {name: at, type: int}, {name: lang, type: label}]
-    - name: profile
-      kind: entity
-      features: [{name: embedding, type: vector, dimension: 2}, {name: last, type: list}]
-pipeline:
-`
 
 var scoringNow = time.Now().Truncate(time.Second)
 
-// scoringFeed builds the stages over items a, b and c, of which the list "all" has two.
-func scoringFeed(t *testing.T, list ...string) (*pipeline.Pipeline, *featureclient.Client, error) {
+// scoringFeed builds the stages, written one a line, over items a, b and c, of which the list "all" has two.
+func scoringFeed(t *testing.T, list ...string) (*pipeline.Pipeline, error) {
 	t.Helper()
-	check := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	path := filepath.Join(t.TempDir(), "feed.yaml")
-	check(os.WriteFile(path, []byte(scoringHead+"  - "+strings.Join(list, "\n  - ")), 0o600))
-	cfg, err := config.Load(path)
-	check(err)
-	b, err := openOffline(cfg, "", slog.New(slog.DiscardHandler))
-	check(err)
-	t.Cleanup(func() { b.close() })
-	check(b.Features.PutFamily(t.Context(), "content", scoringNow, []featureclient.FamilyRow{
+	return build(t, scoringEnv(t), strings.Split(strings.Join(list, "\n"), "\n"))
+}
+
+func scoringEnv(t *testing.T) factory.Env {
+	t.Helper()
+	embedding := featureclient.FamilyFeature{Name: "embedding", Type: pipeline.TypeVector, Dimension: 2}
+	env := newEnv(t,
+		featureclient.Family{Name: "content", Features: []featureclient.FamilyFeature{
+			embedding, {Name: "at", Type: pipeline.TypeInt}, {Name: "lang", Type: pipeline.TypeLabel},
+		}},
+		featureclient.Family{Name: "profile", Kind: featureclient.EntityFamily, Features: []featureclient.FamilyFeature{
+			embedding, {Name: "last", Type: pipeline.TypeList},
+		}})
+	check(t, env.Features.PutFamily(t.Context(), "content", scoringNow, []featureclient.FamilyRow{
 		{ID: "a", Values: map[string]any{"embedding": []float32{10, 0}, "at": scoringNow.Unix() - 2*86400, "lang": "en"}},
 		{ID: "b", Values: map[string]any{"embedding": []float32{0, 1}, "at": scoringNow.Unix(), "lang": "hi"}},
 		{ID: "c", Values: map[string]any{"embedding": []float32{3, 4}}},
 	}))
-	check(b.Features.PutFamily(t.Context(), "profile", scoringNow, []featureclient.FamilyRow{
+	check(t, env.Features.PutFamily(t.Context(), "profile", scoringNow, []featureclient.FamilyRow{
 		{ID: "ann", Values: map[string]any{"embedding": []float32{3, 4}, "last": []string{"b"}}},
 	}))
-	check(b.Features.PutList(t.Context(), "all", []featureclient.Scored{{ID: "a"}, {ID: "b"}, {ID: "no-vector"}}))
-	a := &app{}
-	feed, err := a.buildPipeline(t.Context(), b)
-	return feed, b.Features, err
+	check(t, env.Features.PutList(t.Context(), "all", []featureclient.Scored{{ID: "a"}, {ID: "b"}, {ID: "no-vector"}}))
+	return env
 }
 
 func scoredPage(t *testing.T, feed *pipeline.Pipeline) (text string) {
@@ -70,7 +55,7 @@ func scoredPage(t *testing.T, feed *pipeline.Pipeline) (text string) {
 }
 
 func TestScoringStages(t *testing.T) {
-	head := "user_vector\n  - {stage: nearest, list: all}\n  - {stage: fetch, features: [embedding, at, lang]}"
+	head := "user_vector\n{stage: nearest, list: all}\n{stage: fetch, features: [embedding, at, lang]}"
 	for want, list := range map[string][]string{
 		"b=0.8 a=0.6 []": {head, "{stage: score, expr: source.nearest}"},
 		"a=7.5 b=4 []":   {head, "dot", "{stage: decay, column: at, half_life: 1d}"},
@@ -90,7 +75,7 @@ func TestScoringStages(t *testing.T) {
 			head, "{stage: kserve, address: '" + testproc.FreeAddr(t) + "', model: m, columns: [at], fallback: {stage: score, expr: 2 * source.nearest}}",
 		},
 	} {
-		feed, _, err := scoringFeed(t, list...)
+		feed, err := scoringFeed(t, list...)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -101,16 +86,16 @@ func TestScoringStages(t *testing.T) {
 }
 
 func TestNearestRefreshes(t *testing.T) {
-	feed, features, err := scoringFeed(t, "user_vector", "{stage: nearest, list: all, refresh: 1s}", "{stage: score, expr: source.nearest}")
-	if err == nil {
-		err = features.PutList(t.Context(), "all", []featureclient.Scored{{ID: "c"}})
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	for deadline := time.Now().Add(20 * time.Second); scoredPage(t, feed) != "c=1 []"; time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("the page is still %s", scoredPage(t, feed))
+	env := scoringEnv(t)
+	env.Jobs = &factory.Jobs{Manual: true}
+	feed, err := build(t, env, []string{"user_vector", "{stage: nearest, list: all, refresh: 1s}", "{stage: score, expr: source.nearest}"})
+	check(t, err)
+	env.Jobs.RunDue(scoringNow)
+	check(t, env.Features.PutList(t.Context(), "all", []featureclient.Scored{{ID: "c"}}))
+	for i, want := range []string{"b=0.8 a=0.6 []", "c=1 []"} {
+		env.Jobs.RunDue(scoringNow.Add(time.Duration(i) * time.Second))
+		if got := scoredPage(t, feed); got != want {
+			t.Errorf("after %d s the page is %s, want %s", i, got, want)
 		}
 	}
 }
@@ -118,18 +103,20 @@ func TestNearestRefreshes(t *testing.T) {
 func TestScoringMistakes(t *testing.T) {
 	const remote = "{stage: kserve, address: '127.0.0.1:1', model: m, columns: [source.popular], "
 	for stage, want := range map[string]string{
-		"{stage: score, expr: likes}":                 `it reads "likes"`,
-		"{stage: score, expr: '1', params: {a: [1]}}": "parameter a: expected",
-		"{stage: compute, expr: '1'}":                 "needs into",
-		"{stage: decay, column: at}":                  "needs column and half_life",
-		"{stage: nearest, feature: lang}":             "declare it as a vector",
-		"{stage: nearest, metric: l2}":                "not cosine or dot",
-		"{stage: nearest, counter: events_1h}":        "events_1h",
-		remote + "fallback: top}":                     "must be a scorer",
-		remote + "fallback: {stage: score, expr: y}}": `it reads "y"`,
-		remote + "tls: {ca_file: absent.pem}}":        "absent.pem",
+		"{stage: score, expr: likes}":                                 `it reads "likes"`,
+		"{stage: score, expr: '1', params: {a: [1]}}":                 "parameter a: expected",
+		"{stage: compute, expr: '1'}":                                 "needs into",
+		"{stage: decay, column: at}":                                  "needs column and half_life",
+		"{stage: nearest, feature: lang}":                             "declare it as a vector",
+		"{stage: nearest, metric: l2}":                                "not cosine or dot",
+		"{stage: nearest, counter: events_1h}":                        "events_1h",
+		remote + "fallback: top}":                                     "must be a scorer",
+		remote + "fallback: {stage: score, expr: y}}":                 `it reads "y"`,
+		remote + "fallback: {stage: score, expr: '1', when: 'true'}}": "nor when",
+		"{stage: similar, to: seed}":                                  "must be history",
+		remote + "tls: {ca_file: absent.pem}}":                        "absent.pem",
 	} {
-		if _, _, err := scoringFeed(t, "popular", stage); err == nil || !strings.Contains(err.Error(), "feed.yaml:11: ") || !strings.Contains(err.Error(), want) {
+		if _, err := scoringFeed(t, "popular", stage); err == nil || !strings.Contains(err.Error(), "feed.yaml:2: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", stage, err, want)
 		}
 	}

@@ -1,9 +1,8 @@
-package cli
+package factory_test
 
 import (
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -13,8 +12,8 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/dedupclient"
-	"github.com/winnowfeed/winnow/internal/config"
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/stages/factory"
 )
 
 func TestSearchConfigMistakes(t *testing.T) {
@@ -28,7 +27,7 @@ func TestSearchConfigMistakes(t *testing.T) {
 		`engine: {url: "host:9200"}, index: i, query: {match_all: {}}`:                              "must be like https://host:9200",
 		`engine: {url: "http://127.0.0.1:1"}, index: i, query: {wildcard: {f: {$attribute: name}}}`: "at /wildcard/f",
 	} {
-		_, _, err := scoringFeed(t, "{stage: search, "+keys+"}")
+		_, err := scoringFeed(t, "{stage: search, "+keys+"}")
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "feed.yaml:") {
 			t.Errorf("%s: got %v, want %q", keys, err, want)
 		}
@@ -36,12 +35,6 @@ func TestSearchConfigMistakes(t *testing.T) {
 }
 
 func TestSearchSyncsAndErasesPools(t *testing.T) {
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	calls := make(chan string, 100)
 	engine := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -67,10 +60,15 @@ func TestSearchSyncsAndErasesPools(t *testing.T) {
 	}
 
 	dir := t.TempDir()
-	check(os.WriteFile(filepath.Join(dir, "key"), []byte("secret\n"), 0o600))
-	cfg, err := config.Parse(filepath.Join(dir, "feed.yaml"), fmt.Appendf(nil, `
-events: {intrigued: [open], ignored: [skip]}
-pipeline:
+	check(t, os.WriteFile(filepath.Join(dir, "key"), []byte("secret\n"), 0o600))
+	env := newEnv(t)
+	env.Path = func(path string) string {
+		if path == "" {
+			return ""
+		}
+		return filepath.Join(dir, path)
+	}
+	list := parse(t, fmt.Sprintf(`
   - intent
   - stage: search
     engine: {url: %q, api_key_file: key}
@@ -81,23 +79,19 @@ pipeline:
     pools: {index: pools, sync: 1s}
   - by_pool
 `, engine.URL))
-	check(err)
-	b, err := openOffline(cfg, "", slog.New(slog.DiscardHandler))
-	check(err)
-	t.Cleanup(b.close)
-	a := &app{}
-	feed, err := a.buildPipeline(t.Context(), b)
-	check(err)
+	feed, err := factory.NewRegistry().Build(env, factory.Feed{Name: "home", Stages: list})
+	check(t, err)
 	if len(calls) > 0 {
 		t.Errorf("building the pipeline called the engine: %s", <-calls)
 	}
 
-	check(b.History.Append(t.Context(), []dedupclient.Row{dedupclient.NewRow("ann", dedupclient.Ignored, time.Now(), []pipeline.ID{42})}))
+	check(t, env.History.Append(t.Context(), []dedupclient.Row{dedupclient.NewRow("ann", dedupclient.Ignored, time.Now(), []pipeline.ID{42})}))
 	_, err = feed.Run(t.Context(), pipeline.Request{User: "ann"})
-	check(err)
+	check(t, err)
 	await("POST /profiles/_search ApiKey secret ", `{"range":{"age":{"lte":99}}}`)
 	await("PUT /pools/_doc/", `["42"]`)
-	check(b.History.Erase(t.Context(), "ann"))
+	check(t, env.History.Erase(t.Context(), "ann"))
+	check(t, factory.EraseUser(t.Context(), env, list, "ann"))
 	var made []string // by now, so not by a later sync
 	for len(calls) > 0 {
 		made = append(made, <-calls)
