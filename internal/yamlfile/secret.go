@@ -13,10 +13,23 @@ import (
 
 // A Secret is a value that a file may only refer to, as ${NAME}. It holds the
 // reference alone, so printing it gives nothing away.
-type Secret struct{ at Node }
+type Secret struct {
+	at Node
+	// given returns the value of a secret that a program supplied. It is a function so
+	// that printing a struct around the Secret cannot show the value.
+	given func() string
+}
 
-// Exists reports whether the file has the key.
-func (s Secret) Exists() bool { return s.at.Exists() }
+// SecretOf returns a Secret with the given value. The empty text gives no secret.
+func SecretOf(text string) Secret {
+	if text == "" {
+		return Secret{}
+	}
+	return Secret{given: func() string { return text }}
+}
+
+// Exists reports whether the secret was given.
+func (s Secret) Exists() bool { return s.at.Exists() || s.given != nil }
 
 // Read returns the variable's value or, if path is not empty, the line in that file.
 // With neither it returns "".
@@ -24,6 +37,8 @@ func (s Secret) Read(path string) (string, error) {
 	switch {
 	case s.Exists() && path != "":
 		return "", s.at.Errorf("the secret is given both as a variable and as a file")
+	case s.given != nil:
+		return s.given(), nil
 	case s.Exists():
 		return s.at.expand()
 	case path == "":
@@ -40,7 +55,7 @@ func (n Node) secret(key string) (Secret, error) {
 	if text := n.node.Value; text == "" || variable.FindString(text) != text {
 		return Secret{}, n.Errorf("%w", errWritten(key))
 	}
-	return Secret{n}, nil
+	return Secret{at: n}, nil
 }
 
 func errWritten(key string) error {

@@ -1,0 +1,118 @@
+package winnow
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/winnowfeed/winnow/ingest"
+	"github.com/winnowfeed/winnow/ingest/kafka"
+)
+
+// sweepInterval is how often a writer deletes expired data.
+const sweepInterval = time.Hour
+
+// openEvents decides what becomes of the events that the service is sent. They go to Kafka
+// if the config has it, and otherwise straight to the store if this process can write.
+func (s *Service) openEvents(ctx context.Context) error {
+	if s.stores.cfg.Kafka != nil {
+		publisher, err := s.stores.newPublisher(ctx, s.meters)
+		if err != nil {
+			return err
+		}
+		s.events, s.eraseEvents, s.exposureTopic = publisher, publisher.Erase, publisher.Exposures()
+		// No other process can count into the embedded store. Shared features are
+		// counted elsewhere unless this service was asked to.
+		if s.stores.cfg.sharesFeatures() && !s.stores.cfg.Kafka.Consume {
+			return nil
+		}
+		return s.consumeKafka(ctx, "serve")
+	}
+	if why := s.stores.whyReadOnly(); why != nil {
+		s.events = readOnly{why}
+		return nil //nolint:nilerr // The error is for whoever sends events.
+	}
+	writer, err := s.openWriter(ctx, "serve")
+	s.events, s.eraseEvents = writer, writer.Erase
+	return err
+}
+
+// openWriter makes this process the writer, and has it delete expired data while it runs.
+func (s *Service) openWriter(ctx context.Context, role string) (*ingest.Writer, error) {
+	writer, err := s.stores.newWriter(ctx, role)
+	if err != nil {
+		return nil, err
+	}
+	s.tasks = append(s.tasks, func(ctx context.Context) error {
+		for {
+			err := errors.Join(writer.Sweep(ctx), s.stores.local.SweepFamilies(ctx, time.Now()))
+			if err != nil && ctx.Err() == nil {
+				s.log.Error("deleting expired data", "error", err)
+			}
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(sweepInterval):
+			}
+		}
+	})
+	return writer, nil
+}
+
+// consumeKafka makes this process the writer, and has it count the events of the topic.
+func (s *Service) consumeKafka(ctx context.Context, role string) error {
+	// An erasure from the topic must go straight to the store. Another replica would
+	// publish it again.
+	if s.stores.sharedHistoryStore() == nil && len(s.stores.cfg.History.Remote) > 0 {
+		return errors.New("a process that reads Kafka must reach the history itself: add the scylla section, or remove history.remote")
+	}
+	c, err := s.stores.kafkaConfig(s.meters)
+	if err != nil {
+		return err
+	}
+	writer, err := s.openWriter(ctx, role)
+	if err != nil {
+		return err
+	}
+	consumer, err := kafka.NewConsumer(ctx, c, writerWithHistory{writer, s.stores.directHistory})
+	if err != nil {
+		return err
+	}
+	s.stores.onClose(neverFails(consumer.Close))
+	s.tasks = append(s.tasks, consumer.Run)
+	return nil
+}
+
+func (s *Stores) kafkaConfig(meters metric.MeterProvider) (kafka.Config, error) {
+	c, err := s.cfg.KafkaConfig()
+	c.Logger, c.Meters = s.log, meters
+	return c, err
+}
+
+func (s *Stores) newPublisher(ctx context.Context, meters metric.MeterProvider) (*kafka.Publisher, error) {
+	c, err := s.kafkaConfig(meters)
+	if err != nil {
+		return nil, err
+	}
+	publisher, err := kafka.NewPublisher(ctx, c, s.cfg.Schema())
+	if err != nil {
+		return nil, err
+	}
+	s.onClose(neverFails(publisher.Close))
+	return publisher, nil
+}
+
+// readOnly refuses events, and says where to send them.
+type readOnly struct{ why error }
+
+func (r readOnly) refuse() error { return status.Error(codes.Unimplemented, r.why.Error()) }
+
+func (r readOnly) Write(context.Context, []ingest.Event) (ingest.Result, error) {
+	return ingest.Result{}, r.refuse()
+}
+func (r readOnly) PutItems(context.Context, []ingest.Item) error { return r.refuse() }
+func (r readOnly) PutUsers(context.Context, []ingest.User) error { return r.refuse() }

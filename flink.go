@@ -1,0 +1,161 @@
+package winnow
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/internal/manifest"
+	"github.com/winnowfeed/winnow/internal/ranking"
+	"github.com/winnowfeed/winnow/internal/tile"
+)
+
+// FlinkPlan returns the config as the JSON that the job in ingest/flink reads. It connects
+// to nothing, and reads none of the files that the config names.
+func FlinkPlan(ctx context.Context, cfg Config) (json.RawMessage, error) {
+	plan, err := newFlinkPlan(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	return json.MarshalIndent(plan, "", "  ")
+}
+
+// A flinkPlan is what the job counts, and where. Plan.java mirrors it. Lengths of time
+// are minutes, hashes are signed as Java's are, and no list is nil. Everything that takes
+// judgement is settled here, so that the job has only to add and encode.
+type flinkPlan struct {
+	Version    int              `json:"version"`
+	Kafka      flinkKafka       `json:"kafka"`
+	Scylla     flinkScylla      `json:"scylla"`
+	Sizes      []int64          `json:"sizes"`
+	Entities   []flinkEntity    `json:"entities"`
+	Tops       []flinkTop       `json:"tops"`
+	Attributes []flinkAttribute `json:"attributes"`
+	Histories  []flinkHistory   `json:"histories"`
+	// Erased names the tables from which an erasure deletes a user.
+	Erased []string `json:"erased"`
+	// Manifest is JSON, in which the job sets the horizons and the attributes.
+	Manifest string `json:"manifest"`
+}
+
+type flinkEntity struct {
+	Name      string         `json:"name"`
+	By        string         `json:"by"`
+	Type      string         `json:"type"` // empty unless By is an attribute
+	Paired    bool           `json:"paired"`
+	Filters   []flinkFilter  `json:"filters"`
+	Retention tile.Retention `json:"retention"`
+}
+
+type flinkFilter struct {
+	Hash     int64    `json:"hash"`
+	Actions  []string `json:"actions"`
+	MinValue *float64 `json:"minValue"`
+	Valued   bool     `json:"valued"`
+}
+
+type flinkTop struct {
+	Name   string `json:"name"`
+	Filter int64  `json:"filter"`
+	Window int64  `json:"window"`
+	Limit  int    `json:"limit"`
+}
+
+type flinkAttribute struct {
+	Entity string `json:"entity"`
+	Name   string `json:"name"`
+	Type   string `json:"type"`
+}
+
+// A flinkHistory is a table with a row for each user and "minute" or "millisecond".
+type flinkHistory struct {
+	Table    string   `json:"table"`
+	Actions  []string `json:"actions"` // none: all
+	Grouping string   `json:"grouping"`
+}
+
+func newFlinkPlan(ctx context.Context, cfg Config) (*flinkPlan, error) {
+	if cfg.Kafka == nil || cfg.Scylla == nil || !cfg.featuresOnScylla() {
+		return nil, errors.New("the Flink job needs a config with a kafka section, and with its features on scylla")
+	}
+	p := &flinkPlan{
+		Version: 1, Tops: []flinkTop{}, Attributes: []flinkAttribute{},
+		Erased:    []string{"sent", "viewed", "intrigued", "ignored"},
+		Histories: []flinkHistory{{"viewed", foldActions(cfg.Events.Viewed), "minute"}},
+	}
+	for _, h := range []flinkHistory{
+		{"intrigued", foldActions(cfg.Events.Intrigued), "millisecond"},
+		{"ignored", foldActions(cfg.Events.Ignored), "millisecond"},
+	} {
+		if len(h.Actions) > 0 {
+			p.Histories = append(p.Histories, h)
+		}
+	}
+	if err := p.connect(cfg); err != nil {
+		return nil, err
+	}
+	schema, m, err := plannedManifest(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	m.Viewing, m.Covisiting = 0, 0 // They only tell a writer in Go what to rebuild.
+	for name, tiles := range m.Tiles {
+		tiles.Horizon = 0
+		m.Tiles[name] = tiles
+	}
+	p.Sizes, p.Manifest = tile.Sizes(schema.Tiles), string(m.Encode()[1:])
+	p.entity(schema, m, featureclient.Item) // items are named even if nothing counts them
+	for _, c := range schema.Counters {
+		p.count(p.entity(schema, m, c.Entity), c)
+	}
+	for _, a := range schema.Attributes {
+		p.Attributes = append(p.Attributes, flinkAttribute{cmp.Or(a.Entity, featureclient.Item), a.Name, a.Type.String()})
+	}
+	// The job refuses an attribute that a family declares, as a writer does.
+	for _, family := range schema.Families {
+		for _, f := range family.Features {
+			p.Attributes = append(p.Attributes, flinkAttribute{family.Entity, f.Name, "family"})
+		}
+	}
+	return p, nil
+}
+
+// entity returns the entity of a name, and adds it if it is new.
+func (p *flinkPlan) entity(schema featureclient.Schema, m *manifest.Manifest, name string) *flinkEntity {
+	if i := slices.IndexFunc(p.Entities, func(e flinkEntity) bool { return e.Name == name }); i >= 0 {
+		return &p.Entities[i]
+	}
+	k, _ := schema.Keying(name) // a client's schema is valid
+	e := flinkEntity{Name: name, By: k.By, Paired: k.Paired, Filters: []flinkFilter{}, Retention: m.Tiles[name].Retention}
+	if k.Type != 0 {
+		e.Type = k.Type.String()
+	}
+	if e.Retention == nil {
+		e.Retention = tile.Retention{}
+	}
+	p.Entities = append(p.Entities, e)
+	return &p.Entities[len(p.Entities)-1]
+}
+
+// count adds the filter and the top list of a counter, unless another shares them.
+func (p *flinkPlan) count(e *flinkEntity, c featureclient.Counter) {
+	f := tile.Filter{Actions: c.Actions, MinValue: c.MinValue, Valued: c.Aggregate != featureclient.Count}
+	hash, window := f.Hash(), tile.Length(c.Window)
+	if !slices.ContainsFunc(e.Filters, func(have flinkFilter) bool { return have.Hash == int64(hash) }) {
+		e.Filters = append(e.Filters, flinkFilter{int64(hash), foldActions(f.Actions), f.MinValue, f.Valued})
+	}
+	if t := (flinkTop{ranking.TopName(hash, window), int64(hash), window, ranking.ShardLength(window)}); c.Ranked && !slices.Contains(p.Tops, t) {
+		p.Tops = append(p.Tops, t)
+	}
+}
+
+func foldActions(actions []string) []string {
+	folded := make([]string, len(actions))
+	for i, action := range actions {
+		folded[i] = tile.FoldAction(action)
+	}
+	return folded
+}
