@@ -5,6 +5,8 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
+	"maps"
+	"slices"
 
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
@@ -38,6 +40,19 @@ type Env struct {
 // source's score is. If no stage writes it, the pipeline refuses the stage that reads it.
 func (env Env) Column(name string) pipeline.Key {
 	return pipeline.KeyOf(name, cmp.Or(env.columns[name], pipeline.TypeFloat))
+}
+
+// Columns returns the keys of the columns that the earlier stages of a config write, in
+// the order of their names. Sources' scores are not among them.
+func (env Env) Columns() (keys []pipeline.Key) {
+	for _, name := range slices.Sorted(maps.Keys(env.columns)) {
+		switch env.columns[name] {
+		case pipeline.TypeFloat, pipeline.TypeInt, pipeline.TypeLabel, pipeline.TypeList, pipeline.TypeVector:
+			keys = append(keys, env.Column(name))
+		default: // It is a value that a loader sets for the whole request.
+		}
+	}
+	return keys
 }
 
 // Secret returns a secret from the environment or from file, or "" if the config gives neither.

@@ -17,7 +17,7 @@ type Feed struct {
 	Stages []Node
 	// Config has the feed's timeout, parameters and other settings.
 	Config pipeline.Config
-	// At is the mapping that has the keys pipeline and params, if there is one. It gives
+	// At is the mapping that has the keys pipeline, params and fields, if there is one. It gives
 	// a line to the errors that belong to no one stage.
 	At Node
 }
@@ -54,7 +54,10 @@ func (r *Registry) Build(env Env, f Feed) (*pipeline.Pipeline, error) {
 func (f Feed) placeBuildError(err error) error {
 	stage, ofStage := errors.AsType[*pipeline.BuildError](err)
 	param, ofParam := errors.AsType[*pipeline.ParamError](err)
+	field, ofField := errors.AsType[*pipeline.FieldError](err)
 	switch {
+	case ofField:
+		return f.At.Key("fields").Errorf("%w", field)
 	case ofStage && ofParam:
 		return f.Stages[stage.Index].Errorf("%w", param)
 	case ofStage:

@@ -59,8 +59,8 @@ func (a formulaArgs) declare(env Env) ([]expression.Declaration, error) {
 		env.params[name] = param
 	}
 	var declared []expression.Declaration
-	for column := range env.columns {
-		declared = append(declared, env.Column(column))
+	for _, column := range env.Columns() {
+		declared = append(declared, column)
 	}
 	for _, param := range env.params {
 		declared = append(declared, param)
@@ -99,11 +99,12 @@ func formulaParam(name string, value any) (pipeline.Param, error) {
 	return nil, errors.New("expected a number, a duration, text, true or false")
 }
 
-func newCompute(env Env, a struct {
+type computeArgs struct {
 	Into, Expr string
 	Params     map[string]any
-},
-) (pipeline.Stage, error) {
+}
+
+func newCompute(env Env, a computeArgs) (pipeline.Stage, error) {
 	if a.Into == "" {
 		return nil, errors.New("compute needs into, the column to fill")
 	}

@@ -18,7 +18,7 @@ type treesArgs struct {
 	Models  map[string]string
 	Default string
 	Param   string
-	Columns []string // that a reloaded model may need
+	Columns []string // columns that the model does not use now, but may after a reload
 	Into    string
 }
 
@@ -57,7 +57,8 @@ func newTrees(env Env, a treesArgs) (pipeline.Stage, error) {
 		stage = stages.Trees(models[""], keys...)
 	} else {
 		choice := experiment.Text(cmp.Or(a.Param, "trees.model"), a.Default).About("name of the model that scores")
-		if a.Param != "" { // stages that name one parameter switch models together
+		// Stages that name the same parameter share it, so that they switch models together.
+		if a.Param != "" {
 			if earlier, ok := env.params[a.Param].(experiment.Param[string]); ok && earlier.Default() == a.Default {
 				choice = earlier
 			}

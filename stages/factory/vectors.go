@@ -16,10 +16,12 @@ import (
 
 const defaultVector = "embedding"
 
+// queryKey names the vector that items are compared with. A loader such as user_vector sets it.
 func queryKey(name string) pipeline.Value[[]float32] {
 	return pipeline.NewValue[[]float32](cmp.Or(name, "taste"))
 }
 
+// similarityStage makes a kind that scores by similarity or, given into, fills that column.
 func similarityStage(kind string, build func(pipeline.Value[[]float32], pipeline.Column[[]float32]) stages.Similarity) Kind {
 	return Stage(kind, func(_ Env, a struct{ Query, Column, Into string }) (pipeline.Stage, error) {
 		s := build(queryKey(a.Query), pipeline.Vector(cmp.Or(a.Column, defaultVector)))
