@@ -264,7 +264,7 @@ func TestAPIsTakeNoOverridesAndExplainNothing(t *testing.T) {
 	same(t, <-got, pipeline.Request{User: "u", Budget: 1})
 
 	// A field added to the message must be thought about here.
-	same(t, new(winnowv1.GetFeedRequest).ProtoReflect().Descriptor().Fields().Len(), 3)
+	same(t, new(winnowv1.GetFeedRequest).ProtoReflect().Descriptor().Fields().Len(), 7)
 	attributes := map[string]string{"explain": "true", "top.limit": "1"}
 	_, err := winnowv1.NewFeedServiceClient(f.conn).GetFeed(t.Context(), &winnowv1.GetFeedRequest{User: "u", Limit: 2, Attributes: attributes})
 	must(t, err)

@@ -109,7 +109,7 @@ func (a *jsonAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			a.challenge(w)
 			return nil, stranger
 		case own:
-			return nil, a.runOwn(ctx, reply, r)
+			return nil, a.runOwn(ctx, reply, r, name)
 		case !builtIn:
 			return nil, a.noRoute(reply, r)
 		case r.Method != route.method && (r.Method != http.MethodHead || route.method != http.MethodGet):

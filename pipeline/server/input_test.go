@@ -32,7 +32,7 @@ func TestBadJSONNamesTheCause(t *testing.T) {
 		{"feed", "{\"user\":\"\xff\"}", "not valid UTF-8"},
 		{"feed", `{"user":"\ud800"}`, "surrogate"},
 		{"feed", `[]`, "the body must be an object, not an array"},
-		{"feed", `{"usr":"secret"}`, `unknown field \"usr\"; it may have user, limit, attributes`},
+		{"feed", `{"usr":"secret"}`, `unknown field \"usr\"; it may have feed, user, limit, request_id, seeds, candidates, attributes`},
 		{"feed", `{"user":1.5}`, "user must be a string or an integer, not the number 1.5"},
 		{"feed", `{"user":"u","limit":"20"}`, "limit must be a number, not a string"},
 		{"feed", `{"user":"u","limit":2.5}`, "limit must be an integer"},

@@ -56,7 +56,8 @@ type config struct {
 	tls                  *TLS
 	token, adminToken    *token
 	allowUnauthenticated bool
-	guard                *overload.Guard
+	guards               *overload.Guards
+	sharedGuard          *overload.Guard // If not nil, it guards every feed.
 	telemetry            *telemetry.Telemetry
 	checks               []func(context.Context) error
 	services             []func(grpc.ServiceRegistrar)
@@ -100,9 +101,14 @@ func WithDrainTimeout(d time.Duration) Option { return func(c *config) { c.drain
 // default is 5 seconds if either API listens beyond loopback, and otherwise none.
 func WithLameDuck(d time.Duration) Option { return func(c *config) { c.lameDuck = &d } }
 
-// WithGuard replaces the guard against overload, which by default has the zero
-// [overload.Config].
-func WithGuard(g *overload.Guard) Option { return func(c *config) { c.guard = g } }
+// WithGuards replaces the guards against overload, which by default have the zero
+// [overload.Config]. Each feed of a [pipeline.Feeds] gets the guard of its name, any other
+// feed that of the empty name, and each route of [WithRoute] one of its own.
+func WithGuards(g *overload.Guards) Option { return func(c *config) { c.guards = g } }
+
+// WithGuard puts all requests for a page behind g. It suits a server of one feed; with
+// several, use [WithGuards], so that a slow one does not hold back the others.
+func WithGuard(g *overload.Guard) Option { return func(c *config) { c.sharedGuard = g } }
 
 // WithTelemetry traces and measures every call, and the stages and clients under it.
 func WithTelemetry(t *telemetry.Telemetry) Option { return func(c *config) { c.telemetry = t } }

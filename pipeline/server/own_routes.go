@@ -2,7 +2,6 @@ package server
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -26,23 +25,21 @@ import (
 // with another or names a built-in path, the server does not start.
 //
 // The route is treated like /v1/feed: callers need the credentials, the limits on bodies,
-// calls and time apply, the overload guard may refuse a call, and a panic fails only its
-// own call. Metrics and traces name it by its pattern. The handler holds one of the
-// guard's slots until it returns, so it should answer about as quickly as a feed does.
-// It can use [FeedFrom] and [WriteError].
+// calls and time apply, an overload guard of its own may refuse a call, and a panic fails
+// only its own call. Metrics and traces name it by its pattern. The handler can use
+// [FeedFrom] and [WriteError]. It cannot take over the connection, as a WebSocket would.
 func WithRoute(pattern string, handler http.Handler) Option {
 	return func(c *config) { c.ownRoutes = append(c.ownRoutes, ownRoute{pattern, handler}) }
 }
 
-// FeedFrom returns what the server was given to serve, for the handler of a [WithRoute]
-// to ask for pages. They get the candidate budget that the overload guard allows. It
-// returns nil if ctx is not that of such a handler's request.
+// FeedFrom returns what the server was given to serve, behind its guards, for the handler
+// of a [WithRoute] to ask for pages. It returns nil if ctx is not from such a request.
 func FeedFrom(ctx context.Context) pipeline.Runner {
 	call, ok := ctx.Value(ownCallKey{}).(*ownCall)
 	if !ok {
 		return nil
 	}
-	return budgeted{call.feed, call.budget}
+	return call.feed
 }
 
 // WriteError makes err the answer of a [WithRoute] handler, which should then return. The
@@ -124,7 +121,7 @@ func (a *jsonAPI) noRoute(w *reply, r *http.Request) error {
 }
 
 // runOwn answers a call to one of the application's routes, if there is capacity for it.
-func (a *jsonAPI) runOwn(ctx context.Context, w *reply, r *http.Request) error {
+func (a *jsonAPI) runOwn(ctx context.Context, w *reply, r *http.Request, pattern string) error {
 	s := a.server
 	place, err := s.capacity.enter(false)
 	if err != nil {
@@ -140,14 +137,15 @@ func (a *jsonAPI) runOwn(ctx context.Context, w *reply, r *http.Request) error {
 		return err
 	}
 
-	call := &ownCall{feed: s.unguarded}
+	call := &ownCall{feed: s.service.feed}
 	r = r.WithContext(context.WithValue(ctx, ownCallKey{}, call))
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	call.serve = func() { s.ownMux.ServeHTTP(w, r) }
 
 	// The guard counts each user once. A route has no user, so each call stands for a new one.
+	guard := s.guards.For("route " + pattern)
 	w.cutShort = true // It stays so if the handler panics.
-	if _, err := s.guard.Wrap(call).Run(ctx, pipeline.Request{User: rand.Text()}); err != nil {
+	if _, err := guard.Wrap(call).Run(ctx, pipeline.Request{User: rand.Text()}); err != nil {
 		return err
 	}
 	w.cutShort = false
@@ -179,12 +177,10 @@ type ownCallKey struct{}
 type ownCall struct {
 	serve   func()
 	feed    pipeline.Runner
-	budget  float64
 	failure atomic.Pointer[error] // from WriteError
 }
 
-func (c *ownCall) Run(_ context.Context, req pipeline.Request) (*pipeline.Page, error) {
-	c.budget = req.Budget
+func (c *ownCall) Run(_ context.Context, _ pipeline.Request) (*pipeline.Page, error) {
 	c.serve()
 	if err := c.failure.Load(); err != nil {
 		return nil, *err
@@ -193,24 +189,3 @@ func (c *ownCall) Run(_ context.Context, req pipeline.Request) (*pipeline.Page, 
 }
 
 func (*ownCall) Now() time.Time { return time.Now() }
-
-// budgeted is a feed whose requests get no more than a share of their candidates.
-type budgeted struct {
-	feed   pipeline.Runner // nil if the server has none
-	budget float64
-}
-
-func (b budgeted) Run(ctx context.Context, req pipeline.Request) (*pipeline.Page, error) {
-	if b.feed == nil {
-		return nil, builtWithout("a feed")
-	}
-	req.Budget = min(cmp.Or(req.Budget, 1), b.budget)
-	return b.feed.Run(ctx, req)
-}
-
-func (b budgeted) Now() time.Time {
-	if b.feed == nil {
-		return time.Now()
-	}
-	return b.feed.Now()
-}

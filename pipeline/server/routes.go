@@ -19,6 +19,8 @@ func (s *Server) routes() map[string]route {
 		"/v1/features": post(featuresRequest, s.service.ReadFeatures, featuresResponse),
 		"/v1/lists":    post(listRequest, s.service.PutList, emptyResponse),
 		"/v1/families": post(familyRequest, s.service.putFamily, emptyResponse),
+
+		"/openapi.json": {method: http.MethodGet, handle: describeAPI},
 	}
 	maps.Copy(routes, s.probes())
 	return routes
@@ -48,10 +50,14 @@ func post[Req, Resp any](decode func(message.Object) Req, method func(context.Co
 }
 
 func feedRequest(o message.Object) *winnowv1.GetFeedRequest {
-	o.Allow("user", "limit", "attributes")
+	o.Allow("feed", "user", "limit", "request_id", "seeds", "candidates", "attributes")
 	return &winnowv1.GetFeedRequest{
 		User:       o.Get("user").ID(),
 		Limit:      o.Get("limit").Int32(),
+		Feed:       o.Get("feed").Text(),
+		RequestId:  o.Get("request_id").ID(),
+		Seeds:      message.List(o.Get("seeds"), pipeline.MaxSeeds, message.Value.ID),
+		Candidates: message.List(o.Get("candidates"), pipeline.MaxGivenCandidates, message.Value.ID),
 		Attributes: o.Get("attributes").Texts(),
 	}
 }
@@ -96,13 +102,14 @@ func listRequest(o message.Object) *winnowv1.PutListRequest {
 
 func feedResponse(resp *winnowv1.GetFeedResponse) any {
 	type item struct {
-		ID      string   `json:"id"`
-		Score   float64  `json:"score"`
-		Sources []string `json:"sources"`
+		ID      string         `json:"id"`
+		Score   float64        `json:"score"`
+		Sources []string       `json:"sources"`
+		Fields  map[string]any `json:"fields,omitempty"`
 	}
 	items := make([]item, len(resp.GetItems()))
 	for i, it := range resp.GetItems() {
-		items[i] = item{it.GetId(), it.GetScore(), it.GetSources()}
+		items[i] = item{it.GetId(), it.GetScore(), it.GetSources(), plainFields(it.GetFields())}
 	}
 	return struct {
 		RequestID   string            `json:"request_id"`
@@ -110,6 +117,31 @@ func feedResponse(resp *winnowv1.GetFeedResponse) any {
 		Degraded    []string          `json:"degraded"`
 		Experiments map[string]string `json:"experiments"`
 	}{resp.GetRequestId(), items, resp.GetDegraded(), resp.GetExperiments()}
+}
+
+// plainFields returns an item's fields as JSON holds them, with nil for a missing value.
+func plainFields(fields map[string]*winnowv1.FieldValue) map[string]any {
+	if len(fields) == 0 {
+		return nil
+	}
+	plain := make(map[string]any, len(fields))
+	for name, field := range fields {
+		switch kind := field.GetKind().(type) {
+		case *winnowv1.FieldValue_Number:
+			plain[name] = kind.Number
+		case *winnowv1.FieldValue_Integer:
+			plain[name] = kind.Integer
+		case *winnowv1.FieldValue_Label:
+			plain[name] = kind.Label
+		case *winnowv1.FieldValue_List:
+			plain[name] = kind.List.GetIds()
+		case *winnowv1.FieldValue_Vector:
+			plain[name] = kind.Vector.GetValues()
+		default:
+			plain[name] = nil
+		}
+	}
+	return plain
 }
 
 func eventsResponse(resp *winnowv1.WriteEventsResponse) any {

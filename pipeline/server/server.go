@@ -43,12 +43,12 @@ var ports = [...]string{"HTTP", "gRPC", "admin"}
 // A Server serves the API. It can be started once.
 type Server struct {
 	config
-	service   *service
-	unguarded pipeline.Runner // the feed, for routes that have passed the guard already
-	ownMux    *http.ServeMux  // the routes of WithRoute
-	capacity  capacity
-	lanes     *lanes
-	probing   singleflight.Group
+	service  *service
+	feed     pipeline.Runner // as it was given, without the guards
+	ownMux   *http.ServeMux  // the routes of WithRoute
+	capacity capacity
+	lanes    *lanes
+	probing  singleflight.Group
 
 	logLimit   *rate.Limiter
 	refusalLog *rate.Sometimes
@@ -77,10 +77,11 @@ func New(feed pipeline.Runner, opts ...Option) *Server {
 			grpcAddr:     DefaultGRPCAddr,
 			features:     func() Features { return nil },
 			log:          slog.Default(),
-			guard:        overload.New(overload.Config{}),
+			guards:       overload.NewGuards(overload.Config{}),
 			drainTimeout: 15 * time.Second,
 			readTimeout:  readTimeout,
 		},
+		feed:       feed,
 		capacity:   newCapacity(),
 		lanes:      newLanes(maxReads, maxBatchReads),
 		refusalLog: newSeldom(),
@@ -93,11 +94,7 @@ func New(feed pipeline.Runner, opts ...Option) *Server {
 	for _, opt := range opts {
 		opt(&s.config)
 	}
-	s.unguarded = feed
-	if feed != nil {
-		feed = s.guard.Wrap(feed)
-	}
-	s.service = &service{feed: feed, writer: s.writer, features: s.features, bytes: s.capacity.bytes, report: s.report}
+	s.service = &service{feed: guardedFeed{s}, writer: s.writer, features: s.features, bytes: s.capacity.bytes, report: s.report}
 	if s.telemetry != nil {
 		s.observe()
 	}

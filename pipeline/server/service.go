@@ -33,10 +33,16 @@ func builtWithout(what string) error {
 }
 
 func (s *service) GetFeed(ctx context.Context, req *winnowv1.GetFeedRequest) (*winnowv1.GetFeedResponse, error) {
-	if s.feed == nil {
-		return nil, builtWithout("a feed")
+	if id := req.GetRequestId(); id != "" {
+		if err := pipeline.CheckID(id); err != nil {
+			return nil, invalid("request_id %v", err)
+		}
 	}
 	page, err := s.feed.Run(ctx, pipeline.Request{
+		ID:         req.GetRequestId(),
+		Feed:       req.GetFeed(),
+		Seeds:      req.GetSeeds(),
+		Candidates: req.GetCandidates(),
 		User:       req.GetUser(),
 		Limit:      int(req.GetLimit()),
 		Attributes: req.GetAttributes(),
@@ -49,7 +55,7 @@ func (s *service) GetFeed(ctx context.Context, req *winnowv1.GetFeedRequest) (*w
 	}
 	for _, span := range page.Trace {
 		if span.Err != nil {
-			s.report(ctx, slog.LevelWarn, "page degraded", span.Err, "request_id", page.RequestID, "stage", span.Stage)
+			s.report(ctx, slog.LevelWarn, "page degraded", span.Err, "feed", page.Feed, "request_id", page.RequestID, "stage", span.Stage)
 		}
 	}
 	resp := &winnowv1.GetFeedResponse{
@@ -59,9 +65,33 @@ func (s *service) GetFeed(ctx context.Context, req *winnowv1.GetFeedRequest) (*w
 		Experiments: armsOf(page),
 	}
 	for i, item := range page.Items {
-		resp.Items[i] = &winnowv1.FeedItem{Id: item.ID, Score: item.Score, Sources: item.Sources}
+		resp.Items[i] = &winnowv1.FeedItem{Id: item.ID, Score: item.Score, Sources: item.Sources, Fields: fieldsOf(item)}
 	}
 	return resp, nil
+}
+
+func fieldsOf(item pipeline.Item) map[string]*winnowv1.FieldValue {
+	if item.Fields.Len() == 0 {
+		return nil
+	}
+	fields := make(map[string]*winnowv1.FieldValue, item.Fields.Len())
+	for name, value := range item.Fields.All() {
+		field := new(winnowv1.FieldValue) // With no kind, it stands for a missing value.
+		switch v := value.(type) {
+		case float64:
+			field.Kind = &winnowv1.FieldValue_Number{Number: v}
+		case int64:
+			field.Kind = &winnowv1.FieldValue_Integer{Integer: v}
+		case string:
+			field.Kind = &winnowv1.FieldValue_Label{Label: v}
+		case []string:
+			field.Kind = &winnowv1.FieldValue_List{List: &winnowv1.IdList{Ids: v}}
+		case []float32:
+			field.Kind = &winnowv1.FieldValue_Vector{Vector: &winnowv1.Vector{Values: v}}
+		}
+		fields[name] = field
+	}
+	return fields
 }
 
 func armsOf(page *pipeline.Page) map[string]string {

@@ -25,7 +25,7 @@ func (s *service) putFamily(ctx context.Context, w familyWrite) (*winnowv1.PutFa
 	if err := pipeline.CheckID(w.name); err != nil {
 		return nil, invalid("family %v", err)
 	}
-	return &winnowv1.PutFamilyResponse{}, features.PutFamily(ctx, w.name, s.now(), w.rows)
+	return &winnowv1.PutFamilyResponse{}, features.PutFamily(ctx, w.name, s.feed.Now(), w.rows)
 }
 
 func (s *service) PutFamily(ctx context.Context, req *winnowv1.PutFamilyRequest) (*winnowv1.PutFamilyResponse, error) {

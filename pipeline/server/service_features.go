@@ -43,7 +43,7 @@ func (s *service) ReadFeatures(ctx context.Context, req *winnowv1.ReadFeaturesRe
 		columns[i] = &pipeline.Data{Name: name, Type: typ}
 		columns[i].Reset(len(ids))
 	}
-	if err := features.Read(ctx, req.GetEntity(), ids, s.now(), columns...); err != nil {
+	if err := features.Read(ctx, req.GetEntity(), ids, s.feed.Now(), columns...); err != nil {
 		return nil, err
 	}
 	size := 0
@@ -97,14 +97,6 @@ func checkRead(req *winnowv1.ReadFeaturesRequest) error {
 	return nil
 }
 
-// now reads the feed's clock, so that a caller sees the windows that stages see.
-func (s *service) now() time.Time {
-	if s.feed == nil {
-		return time.Now()
-	}
-	return s.feed.Now()
-}
-
 func (s *service) pack(ctx context.Context, features Features, entity string, ids []pipeline.ID, data *pipeline.Data) (*winnowv1.Column, error) {
 	column := &winnowv1.Column{Name: data.Name}
 	switch data.Type {
@@ -137,7 +129,7 @@ type elementNamer interface {
 
 func (s *service) elementNames(ctx context.Context, features Features, entity, name string, owners, elements []pipeline.ID) ([]string, error) {
 	if namer, ok := features.(elementNamer); ok {
-		return namer.ElementNames(ctx, entity, name, owners, s.now(), elements)
+		return namer.ElementNames(ctx, entity, name, owners, s.feed.Now(), elements)
 	}
 	return features.Names(ctx, elements)
 }

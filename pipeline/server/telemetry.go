@@ -9,7 +9,7 @@ import (
 
 // observe reports the totals that the server's parts keep.
 func (s *Server) observe() {
-	t, guard := s.telemetry, s.guard.Stats
+	t, guard := s.telemetry, s.load
 	t.Counter("winnow.pages.degraded", "Pages that were marked as degraded.", func() float64 { return float64(s.service.degraded.Load()) })
 	t.Counter("winnow.calls.unauthenticated", "Calls that lacked the token or a certificate.", func() float64 { return float64(s.strangers.Load()) })
 	t.Counter("winnow.overload.refused", "Requests for a page that were turned away.", func() float64 { return float64(guard().Refused) })

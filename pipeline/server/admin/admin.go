@@ -39,6 +39,8 @@ type Config struct {
 	Features *featureclient.Client
 	// Guard is the one given to server.WithGuard.
 	Guard *overload.Guard
+	// Guards are those given to server.WithGuards, for a server of a [pipeline.Feeds].
+	Guards *overload.Guards
 	// Telemetry is the one given to server.WithTelemetry. It knows the circuit breakers.
 	Telemetry *telemetry.Telemetry
 }
@@ -60,6 +62,9 @@ func choose(feeds []*pipeline.Pipeline, name string, c Config, slots *semaphore.
 		if feed.Name() == name {
 			h.feed = feed
 		}
+	}
+	if h.Guard == nil && h.Guards != nil {
+		h.Guard = h.Guards.For(h.feed.Name())
 	}
 	if name != "" && name != h.feed.Name() {
 		return h, invalid("unknown feed %.80q; there are %s", name, strings.Join(h.feeds, ", "))

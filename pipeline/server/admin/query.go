@@ -37,6 +37,7 @@ func (h *handler) parse(rawQuery string) ([]side, error) {
 	if err != nil {
 		return nil, err
 	}
+	req.Feed = h.feed.Name() // Experiments go by it.
 	a, err := h.parseSide(req, query.Get("arm"), query["params"])
 	if err != nil {
 		return nil, err
@@ -49,7 +50,7 @@ func (h *handler) parse(rawQuery string) ([]side, error) {
 }
 
 func checkFields(query url.Values) error {
-	once, lines := []string{"feed", "user", "item", "limit", "arm", "vs_arm"}, []string{"attributes", "params", "vs_params"}
+	once, lines := []string{"feed", "user", "item", "limit", "arm", "vs_arm"}, []string{"seeds", "candidates", "attributes", "params", "vs_params"}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		switch values := query[name]; {
 		case !slices.Contains(once, name) && !slices.Contains(lines, name):
@@ -76,6 +77,7 @@ func parseRequest(query url.Values) (req pipeline.Request, err error) {
 			return req, invalid("limit is %.40q, and must be a whole number from 1 to %d", text, pipeline.MaxLimit)
 		}
 	}
+	req.Seeds, req.Candidates = idLines(query["seeds"]), idLines(query["candidates"])
 	req.Attributes, err = pairs("attribute", query["attributes"])
 	return req, err
 }
@@ -113,14 +115,25 @@ func (h *handler) parseSide(req pipeline.Request, arm string, overrides []string
 func (h *handler) set() *experiment.Set {
 	switch source := h.Experiments.(type) {
 	case *experiment.Set:
-		return source
+		return source.For(h.feed.Name())
 	case *experiment.Live:
-		return source.Current()
+		return source.Current().For(h.feed.Name())
 	}
 	return &experiment.Set{}
 }
 
 func armName(arm pipeline.Arm) string { return arm.Experiment + "/" + arm.Name }
+
+// idLines reads an id from each line that is not blank. Commas do not separate ids, since
+// an id may hold one.
+func idLines(texts []string) (ids []string) {
+	for line := range strings.Lines(strings.Join(texts, "\n")) {
+		if id := strings.TrimSpace(line); id != "" {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
 
 // pairs reads lines of name=value.
 func pairs(what string, texts []string) (map[string]string, error) {

@@ -86,6 +86,19 @@ func (f form) Link(path, item string) string {
 	return path + "?" + query.Encode()
 }
 
+// FeedLink returns the path of the same question about another feed. Arms and parameters
+// are left out, since they belong to one feed.
+func (s screen) FeedLink(feed string) string {
+	query := url.Values{"feed": {feed}}
+	if s.Form.Get("user") == "" {
+		return "./?" + query.Encode()
+	}
+	for _, name := range []string{"user", "item", "limit", "seeds", "candidates", "attributes"} {
+		query[name] = s.Form.Values[name]
+	}
+	return form{query}.Link("explain", "")
+}
+
 // A pane is a run as the template draws it.
 type pane struct {
 	*run
