@@ -21,6 +21,8 @@ type Result struct {
 	Pipeline    Score     `json:"pipeline"`
 	MostPopular Score     `json:"most_popular"`
 	Arms        []Arm     `json:"arms,omitempty"`
+	// Feed is the name of the feed that was judged. [Replay.Run] leaves it to its caller.
+	Feed string `json:"feed"`
 }
 
 // An Arm is the score of one arm of an experiment.
