@@ -55,6 +55,9 @@ func Parse(codec sonic.API, body []byte) (Object, error) {
 	if codec.Unmarshal(body, &tree) != nil {
 		return Object{}, explainSyntax(body)
 	}
+	if tree == nil { // A field that is null counts as absent, but a body that is null is a caller's mistake.
+		return Object{}, invalid("the body must be an object, not null")
+	}
 	return Value{raw: tree, index: -1, fault: new(error)}.Object(), nil
 }
 

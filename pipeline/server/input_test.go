@@ -39,6 +39,7 @@ func TestBadJSONNamesTheCause(t *testing.T) {
 		{"feed", `{"user":"u","limit":4294967316}`, "limit is out of range"},
 		{"feed", `{"user":"u","attributes":{"a":[]}}`, "attributes.a must be a string"},
 		{"feed", strings.Repeat("[", 100_000), "limit of 16 levels"},
+		{"events", `null`, "the body must be an object, not null"},
 		{"events", `{"events":{}}`, "events must be an array"},
 		{"events", `{"events":[{},{"when":1}]}`, `events[1] has the unknown field \"when\"`},
 		{"events", `{"events":[{},{"time":"yesterday"}]}`, "events[1].time"},

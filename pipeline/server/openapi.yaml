@@ -286,6 +286,7 @@ components:
     Attributes:
       description: A number or a boolean is taken as its text, and an array is a list or a vector.
       type: [object, "null"]
+      propertyNames: {minLength: 1}
       additionalProperties:
         type: [string, number, boolean, array, "null"]
         items: {type: [string, number, boolean, "null"]}
@@ -372,11 +373,9 @@ components:
       minLength: 1
       maxLength: 1024
     Time:
-      description: RFC 3339, in which a space may stand for the T and no zone means UTC, or epoch seconds or milliseconds.
+      description: RFC 3339, or epoch seconds or milliseconds. The server also takes a space for the T, and no zone for UTC.
       anyOf:
         - {type: string, format: date-time}
-        - {type: string, pattern: "^[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ][0-9]{1,2}:[0-9]{2}:[0-9]{2}"}
-        - {type: string, pattern: '^[1-9][0-9]{8,9}([0-9]{3})?(\.[0-9]+)?$'}
         - {type: number, minimum: 100000000, exclusiveMaximum: 10000000000}
         - {type: number, minimum: 100000000000, exclusiveMaximum: 10000000000000}
         - {type: "null"}

@@ -133,3 +133,28 @@ experiments: [{name: order, coverage: 0, arms: [{name: usual, weight: 0.5}, {nam
 		t.Errorf("the forms made %d runs, want 4, and other origins %d, want 0", before, after-before)
 	}
 }
+
+func TestIntegrationSeveralFeedsInABrowser(t *testing.T) {
+	p := tab{testbrowser.Open(t, serve(t, admin.NewLive(severalFeeds))), t}
+	p.want(".feeds a", "home", "related", "rerank")
+	p.want("[name=arm] option", "", "look/a", "look/b")
+
+	p.follow(".feeds a:nth-child(2)")
+	p.want("[aria-current]", "related")
+	p.want("[name=arm]")
+	p.typeIn("user", "u42")
+	p.Do(chromedp.Click(chromedp.CSS("form summary")))
+	p.typeIn("seeds", "318\n"+markup)
+	p.typeIn("candidates", "7\n</textarea>")
+	p.follow("button")
+	p.Screenshot("feeds")
+	p.want(".item .id", "318", markup)
+
+	// Another feed is asked the same question, and an item's link stays on that feed.
+	p.follow(".feeds a:nth-child(3)")
+	p.want(".item .id", "7", "</textarea>")
+	p.follow(".item a")
+	p.want("[aria-current], .answer", "rerank", "It is on the page, in 1st place.")
+	p.want("[name=seeds], [name=candidates]", "318\n"+markup, "7\n</textarea>")
+	p.want("img, script")
+}
