@@ -26,14 +26,15 @@ type feedPlan struct {
 }
 
 // planFeeds joins the feeds of the config with those written in Go. The feeds in Go come
-// first, in the order given, and then those of the file, in its order.
+// first, sorted by name since fx gives them in no set order, and then those of the file.
 func (c Config) planFeeds(o *options) ([]feedPlan, error) {
 	var plans []feedPlan
 	planned := func(name string) bool {
 		return slices.ContainsFunc(plans, func(p feedPlan) bool { return p.name == name })
 	}
 	section := c.at.Section("feeds")
-	for _, feed := range o.feeds {
+	byName := func(a, b goFeed) int { return cmp.Compare(a.name, b.name) }
+	for _, feed := range slices.SortedFunc(slices.Values(o.feeds), byName) {
 		settings, at := c.Feeds[feed.name], section.Section(feed.name)
 		switch {
 		case feed.name == "" || feed.stages == nil:

@@ -14,9 +14,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	sdk "github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/internal/config"
 	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 	"github.com/winnowfeed/winnow/store/embedded"
@@ -274,7 +274,7 @@ var doors = map[string]func(t *testing.T, s itemSample, dir, file string){
 	"Go": func(t *testing.T, s itemSample, dir, file string) {
 		store := must(embedded.Open(dir))
 		defer store.Close()
-		features := must(featureclient.New(store, must(config.Load(file)).Schema))
+		features := must(featureclient.New(store, must(sdk.LoadConfig(file)).Schema()))
 		must(0, must(ingest.NewWriter(t.Context(), store, features)).PutItems(t.Context(), s.items()))
 	},
 }

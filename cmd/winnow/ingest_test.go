@@ -24,11 +24,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	sdk "github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/ingest/kafka"
-	"github.com/winnowfeed/winnow/internal/config"
 	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/scylla"
@@ -162,8 +162,8 @@ features:
     - {name: stars_7d, aggregate: sum, window: 7d}
     - {name: ratings_97m, entity: user, window: 97m}
     - {name: ratings_30d, entity: user, window: 30d}`)
-	cfg := must(config.Load(s.config))
-	publisher := must(kafka.NewPublisher(t.Context(), must(cfg.KafkaConfig()), cfg.Schema))
+	cfg := must(sdk.LoadConfig(s.config))
+	publisher := must(kafka.NewPublisher(t.Context(), must(cfg.KafkaConfig()), cfg.Schema()))
 	defer publisher.Close()
 
 	events := recentRatings(t)
@@ -216,9 +216,9 @@ features:
 	c.Hosts = []string{server}
 	store := must(scylla.Open(t.Context(), c))
 	defer store.Close()
-	wantCounts(t, must(featureclient.New(store, cfg.Schema)), featureclient.Item, events, func(e ingest.Event) string { return e.Item },
+	wantCounts(t, must(featureclient.New(store, cfg.Schema())), featureclient.Item, events, func(e ingest.Event) string { return e.Item },
 		map[string]int64{"events_1h": 60, "events_1d": 1440, "events_7d": 7 * 1440, "events_30d": 30 * 1440, "events_all": 1e9, "stars_7d": 7 * 1440})
-	wantCounts(t, must(featureclient.New(store, cfg.Schema)), featureclient.User, events, func(e ingest.Event) string { return e.User },
+	wantCounts(t, must(featureclient.New(store, cfg.Schema())), featureclient.User, events, func(e ingest.Event) string { return e.User },
 		map[string]int64{"ratings_97m": 97, "ratings_30d": 30 * 1440})
 	wantViewed(t, store, events)
 }

@@ -4,6 +4,7 @@ package flink_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,12 +15,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/ingest/kafka"
-	"github.com/winnowfeed/winnow/internal/config"
-	"github.com/winnowfeed/winnow/internal/flinkplan"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded"
 	"github.com/winnowfeed/winnow/store/scylla"
@@ -47,9 +47,9 @@ features:
 // A site is a new keyspace and new topics.
 type site struct {
 	*testing.T
-	cfg       *config.Config
+	cfg       winnow.Config
 	kafka     kafka.Config
-	plan      *flinkplan.Plan
+	plan      json.RawMessage
 	store     *scylla.Store
 	history   *dedupclient.Client
 	publisher *kafka.Publisher
@@ -57,13 +57,13 @@ type site struct {
 }
 
 func newSite(t *testing.T, cql, broker string, format kafka.Format) *site {
-	s := &site{T: t, cfg: must(config.Parse("feed.yaml", fmt.Appendf(nil, siteConfig, cql, storetest.Name(t), broker, format)))}
-	s.kafka, s.plan = must(s.cfg.KafkaConfig()), must(flinkplan.New(t.Context(), s.cfg))
+	s := &site{T: t, cfg: must(winnow.ParseConfig("feed.yaml", fmt.Appendf(nil, siteConfig, cql, storetest.Name(t), broker, format)))}
+	s.kafka, s.plan = must(s.cfg.KafkaConfig()), must(winnow.FlinkPlan(t.Context(), s.cfg))
 	must(kafka.Migrate(t.Context(), s.kafka))
 	must(scylla.Migrate(t.Context(), must(s.cfg.ScyllaConfig())))
 	s.store = must(scylla.Open(t.Context(), must(s.cfg.ScyllaConfig())))
 	s.history = dedupclient.New(s.store)
-	s.publisher = must(kafka.NewPublisher(t.Context(), s.kafka, s.cfg.Schema))
+	s.publisher = must(kafka.NewPublisher(t.Context(), s.kafka, s.cfg.Schema()))
 	s.client = must(kgo.NewClient(kgo.SeedBrokers(broker), kgo.DefaultProduceTopic(s.kafka.Topic),
 		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), kgo.ConsumeTopics(s.kafka.DeadLetterTopic)))
 	t.Cleanup(func() { s.client.Close(); s.publisher.Close(); s.store.Close() })
@@ -71,7 +71,7 @@ func newSite(t *testing.T, cql, broker string, format kafka.Format) *site {
 }
 
 func (s *site) features() *featureclient.Client {
-	return must(featureclient.New(s.store, s.cfg.Schema, featureclient.WithStaleness(0), featureclient.WithRateLimit(0)))
+	return must(featureclient.New(s.store, s.cfg.Schema(), featureclient.WithStaleness(0), featureclient.WithRateLimit(0)))
 }
 
 // send publishes the events that are new. Repeats go with no key, and so to any partition.
@@ -147,7 +147,7 @@ func movieLens(s *site, flink *cluster) {
 	ledger := must(embedded.Open("", embedded.InMemory()))
 	defer ledger.Close()
 	mirror := must(ingest.Mirror(ctx, ledger, s.store, "winnow ingest on a"))
-	writer := must(ingest.NewWriter(ctx, mirror, s.features(), append(s.cfg.WriterOptions(), ingest.WithSharedHistory(s.history))...))
+	writer := must(ingest.NewWriter(ctx, mirror, s.features(), append(s.cfg.Events.WriterOptions(), ingest.WithSharedHistory(s.history))...))
 	must(0, writer.PutItems(ctx, early))
 	s.send(part(0, 10))
 	consumer := must(kafka.NewConsumer(ctx, s.kafka, writer))
@@ -164,8 +164,10 @@ func movieLens(s *site, flink *cluster) {
 	consumer.Close()
 	must(0, mirror.HandOver(ctx, "flink"))
 
-	database := startRelay(s.T, s.plan.Scylla.Hosts[0])
-	s.plan.Scylla.Hosts[0] = database.Addr().String()
+	database := startRelay(s.T, s.cfg.Scylla.Hosts[0])
+	relayed, section := s.cfg, *s.cfg.Scylla
+	section.Hosts, relayed.Scylla = []string{database.Addr().String()}, &section
+	s.plan = must(winnow.FlinkPlan(ctx, relayed))
 	s.send(part(10, 30))
 	first := must(flink.submit(s.plan, 2, ""))
 	s.checkpoints(first, 1)

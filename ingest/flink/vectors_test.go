@@ -10,13 +10,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/ingest/internal/vectors"
 	"github.com/winnowfeed/winnow/internal/attr"
-	"github.com/winnowfeed/winnow/internal/config"
-	"github.com/winnowfeed/winnow/internal/flinkplan"
 	"github.com/winnowfeed/winnow/internal/ranking"
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
@@ -135,11 +134,11 @@ func TestVectorsOfCounting(t *testing.T) {
 		}
 	}
 	vectors.Check(t, "counting", func(in input) map[string]any {
-		cfg := must(config.Parse("feed.yaml", []byte(strings.Join(in.Config, "\n"))))
+		cfg := must(winnow.ParseConfig("feed.yaml", []byte(strings.Join(in.Config, "\n"))))
 		local := must(embedded.Open("", embedded.InMemory()))
 		defer local.Close()
 		store, clock := &tap{Store: local}, ingest.WithClock(func() time.Time { return time.UnixMilli(in.Now) })
-		writer := must(ingest.NewWriter(t.Context(), store, must(featureclient.New(local, cfg.Schema)), append(cfg.WriterOptions(), clock)...))
+		writer := must(ingest.NewWriter(t.Context(), store, must(featureclient.New(local, cfg.Schema())), append(cfg.Events.WriterOptions(), clock)...))
 		for id, attributes := range in.Items {
 			must(0, writer.PutItems(t.Context(), []ingest.Item{{ID: id, Attributes: attributes}}))
 		}
@@ -159,7 +158,7 @@ func TestVectorsOfCounting(t *testing.T) {
 		for _, r := range store.last.History {
 			rows[fmt.Sprint(r.Kind, " ", r.User, " ", r.Time.UnixMilli())] = hex.EncodeToString(r.Items)
 		}
-		return map[string]any{"plan": must(flinkplan.New(t.Context(), cfg)), "rows": rows}
+		return map[string]any{"plan": must(winnow.FlinkPlan(t.Context(), cfg)), "rows": rows}
 	})
 }
 
@@ -171,7 +170,7 @@ func TestPlanRefusals(t *testing.T) {
 		features + "scylla: {hosts: [a]}\nkafka: {brokers: [b], sasl: {username: u, password: '${PATH}'}}": "holds no secrets",
 		features + "scylla: {hosts: [a]}\nkafka: {brokers: [b], format: avro}":                             "must be json or protobuf",
 	} {
-		_, err := flinkplan.New(t.Context(), must(config.Parse("feed.yaml", []byte(text))))
+		_, err := winnow.FlinkPlan(t.Context(), must(winnow.ParseConfig("feed.yaml", []byte(text))))
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\ngot %v, want %q", text, err, want)
 		}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/winnowfeed/winnow/internal/config"
+	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
@@ -28,19 +27,15 @@ func (a *app) checkCommand() *cobra.Command {
 			if len(args) > 0 {
 				file = args[0]
 			}
-			return a.offline(cmd, file, dir, func(feed *pipeline.Pipeline) error {
-				if file != "" {
-					fmt.Fprintf(cmd.OutOrStdout(), "%s: ok\n", file)
-				}
-				if experiments == "" {
-					return nil
-				}
-				if _, err := experiment.Load(experiments, feed); err != nil {
-					return err
-				}
-				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s: ok\n", experiments)
+			if _, err := a.check(cmd, file, dir, experiments); err != nil {
 				return err
-			})
+			}
+			for _, checked := range []string{file, experiments} {
+				if checked != "" {
+					fmt.Fprintf(cmd.OutOrStdout(), "%s: ok\n", checked)
+				}
+			}
+			return nil
 		},
 	}
 	addOfflineFlags(cmd, &file, &dir)
@@ -55,14 +50,24 @@ func (a *app) paramsCommand() *cobra.Command {
 		Short: "List the parameters that a config or an experiment can set",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.offline(cmd, file, dir, func(feed *pipeline.Pipeline) error {
-				table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+			feeds, err := a.check(cmd, file, dir, "")
+			if err != nil {
+				return err
+			}
+			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+			for i, feed := range feeds {
+				if i > 0 {
+					fmt.Fprintln(table)
+				}
+				if len(feeds) > 1 {
+					fmt.Fprintf(table, "feed %s\n", feed.Name())
+				}
 				fmt.Fprintln(table, "NAME\tVALUE\tTAKES\tMEANING")
 				for _, p := range feed.Params() {
 					fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", p.Name(), experiment.Format(feed.Setting(p.Name())), p.Range(), p.Description())
 				}
-				return table.Flush()
-			})
+			}
+			return table.Flush()
 		},
 	}
 	addOfflineFlags(cmd, &file, &dir)
@@ -74,27 +79,15 @@ func addOfflineFlags(cmd *cobra.Command, file, dir *string) {
 	cmd.Flags().StringVar(dir, "data", "", "folder of a store, for attributes that the config does not declare")
 }
 
-// offline builds a config's pipeline, for use to look at but not to run.
-func (a *app) offline(cmd *cobra.Command, file, dir string, use func(*pipeline.Pipeline) error) error {
-	cfg, err := config.Load(file)
+// check returns a config's feeds, to look at but not to run.
+func (a *app) check(cmd *cobra.Command, file, dir, experiments string) ([]*pipeline.Pipeline, error) {
+	cfg, err := winnow.LoadConfig(file)
 	if err = cmp.Or(err, mustExist(dir)); err != nil {
-		return err
+		return nil, err
 	}
-	if err := cfg.CheckCredentials(); err != nil {
-		return err
-	}
-	b, err := openOffline(cfg, dir, logger(cmd))
-	if err != nil {
-		return err
-	}
-	defer b.close()
-	ctx, stop := context.WithCancel(cmd.Context())
-	defer stop()
-	feed, err := a.buildPipeline(ctx, b)
-	if err != nil {
-		return err
-	}
-	return use(feed)
+	// The config's own data folder is left alone, since a running service has it locked.
+	cfg.Data, cfg.Experiments = dir, cmp.Or(experiments, cfg.Experiments)
+	return winnow.Check(cmd.Context(), cfg, a.options(cmd)...)
 }
 
 // mustExist keeps a command that only reads from creating a store under a

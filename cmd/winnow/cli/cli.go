@@ -10,28 +10,35 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/winnowfeed/winnow/internal/config"
+	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
-	"github.com/winnowfeed/winnow/stages/factory"
 )
 
 // An Option adds to what the commands can do.
 type Option func(*app)
 
-type app struct {
-	kinds  []factory.Kind
-	params func(*pipeline.Pipeline) (experiment.Source, error)
+type app struct{ added []winnow.Option }
+
+// options returns what every call to package winnow is given.
+func (a *app) options(cmd *cobra.Command) []winnow.Option {
+	return append([]winnow.Option{winnow.WithLogger(logger(cmd))}, a.added...)
+}
+
+// With gives the commands any option of package winnow, such as a feed written in Go.
+func With(opts ...winnow.Option) Option {
+	return func(a *app) { a.added = append(a.added, opts...) }
 }
 
 // WithParams has serve take its parameters from the source that open returns, such
 // as one on an OpenFeature provider, in place of --experiments.
 func WithParams(open func(feed *pipeline.Pipeline) (experiment.Source, error)) Option {
-	return func(a *app) { a.params = open }
+	return With(winnow.WithParams(open))
 }
 
 // Main runs the command line and exits. SIGINT and SIGTERM stop a command
@@ -40,7 +47,8 @@ func Main(opts ...Option) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	if err := Command(opts...).ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "winnow:", config.Plain(err))
+		// The prefix of ErrInvalid speaks of a request, which a command has not made.
+		fmt.Fprintln(os.Stderr, "winnow:", strings.Replace(err.Error(), pipeline.ErrInvalid.Error()+": ", "", 1))
 		os.Exit(1)
 	}
 	os.Exit(0)
@@ -63,16 +71,16 @@ func Command(opts ...Option) *cobra.Command {
 		a.demoCommand(),
 		a.importCommand(),
 		a.serveCommand(),
-		ingestCommand(),
-		handoverCommand(),
+		a.ingestCommand(),
+		a.handoverCommand(),
 		flinkPlanCommand(),
 		a.checkCommand(),
 		a.paramsCommand(),
 		a.replayCommand(),
 		rowsCommand(),
 		reportCommand(),
-		migrateCommand(),
-		historyCommand(),
+		a.migrateCommand(),
+		a.historyCommand(),
 		scoreCommand(),
 	)
 	return root

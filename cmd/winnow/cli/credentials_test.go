@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/cmd/winnow/cli"
 	"github.com/winnowfeed/winnow/ingest/kafka"
-	"github.com/winnowfeed/winnow/internal/config"
 	"github.com/winnowfeed/winnow/stages/search"
 	"github.com/winnowfeed/winnow/store/redis"
 	"github.com/winnowfeed/winnow/store/scylla"
@@ -75,7 +75,7 @@ func TestSecretsAreNeverPrinted(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", text, checked, want)
 		}
 		all := checked + everythingPrinted(t, "migrate", "--print", "--config", path)
-		if cfg, err := config.Load(path); err == nil && want == "ok" {
+		if cfg, err := winnow.LoadConfig(path); err == nil && want == "ok" {
 			all += fmt.Sprintf("%+v %+v", cfg, cfg.Scylla)
 		}
 		if strings.Contains(all, "MARKER") {

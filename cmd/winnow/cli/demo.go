@@ -15,10 +15,10 @@ import (
 	"github.com/bytedance/sonic"
 	"github.com/spf13/cobra"
 
+	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/internal/config"
 	"github.com/winnowfeed/winnow/pipeline"
-	"github.com/winnowfeed/winnow/pipeline/server"
+	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
 
 //go:embed demo.yaml
@@ -27,7 +27,8 @@ var demoConfig []byte
 const (
 	demoRequest   = `{"user":"u42","limit":5}`
 	demoAdminAddr = "127.0.0.1:8081"
-	demoDrafts    = `
+	// These experiments cover nobody. They give the admin page an arm to force.
+	demoDrafts = `
 experiments:
   - name: taste
     coverage: 0
@@ -37,7 +38,7 @@ experiments:
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	listen := serveFlags{admin: demoAdminAddr, drafts: []byte(demoDrafts)}
+	listen := listenFlags{admin: demoAdminAddr}
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Serve a small generated catalogue from memory, and print two pages",
@@ -46,38 +47,37 @@ func (a *app) demoCommand() *cobra.Command {
 			if listen.http == "" {
 				return errors.New("the demo needs the JSON API; give --http an address")
 			}
-			cfg, err := config.Parse("demo.yaml", demoConfig)
+			cfg, err := winnow.ParseConfig("demo.yaml", demoConfig)
 			if err != nil {
 				return err
 			}
-			b, err := openBackend(cmd.Context(), cfg, "", logger(cmd))
+			cfg.InMemory, cfg.Server.Admin = true, demoAdminAddr
+			listen.apply(cmd, &cfg.Server)
+			drafts := winnow.WithParams(func(feed *pipeline.Pipeline) (experiment.Source, error) {
+				return experiment.Parse("drafts", []byte(demoDrafts), feed)
+			})
+			svc, err := winnow.Open(cmd.Context(), cfg, append([]winnow.Option{drafts}, a.options(cmd)...)...)
 			if err != nil {
 				return err
 			}
-			defer b.close()
-			writer, err := b.newWriter(cmd.Context(), "demo")
-			if err != nil {
-				return err
-			}
+			defer svc.Close()
 			items, events := generate(time.Now())
-			if err := writer.PutItems(cmd.Context(), items); err != nil {
+			if err := svc.Events().PutItems(cmd.Context(), items); err != nil {
 				return err
 			}
-			if _, err := writer.Write(cmd.Context(), events); err != nil {
+			if _, err := svc.Events().Write(cmd.Context(), events); err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Generated %d articles and %d events.\n", len(items), len(events))
-			return a.serve(cmd.Context(), b, listen, func(srv *server.Server) error {
-				return showDemo(cmd.Context(), cmd.OutOrStdout(), srv, b.Features)
-			})
+			return runService(cmd.Context(), svc, func() error { return showDemo(cmd.Context(), cmd.OutOrStdout(), svc) })
 		},
 	}
 	listen.addTo(cmd)
 	return cmd
 }
 
-func showDemo(ctx context.Context, out io.Writer, srv *server.Server, features *featureclient.Client) error {
-	url := "http://" + srv.HTTPAddr() + "/v1/feed"
+func showDemo(ctx context.Context, out io.Writer, svc *winnow.Service) error {
+	url := "http://" + svc.HTTPAddr() + "/v1/feed"
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for n := 1; n <= 2; n++ {
 		items, err := askForPage(ctx, url)
@@ -89,7 +89,7 @@ func showDemo(ctx context.Context, out io.Writer, srv *server.Server, features *
 			ids[i] = pipeline.IDOf(item.ID)
 		}
 		titles := &pipeline.Data{Name: "title", Type: pipeline.TypeLabel}
-		if err := features.Read(ctx, featureclient.Item, ids, time.Now(), titles); err != nil {
+		if err := svc.Features().Read(ctx, featureclient.Item, ids, time.Now(), titles); err != nil {
 			return err
 		}
 		fmt.Fprintf(table, "\nPage %d for u42\n", n)
@@ -97,13 +97,13 @@ func showDemo(ctx context.Context, out io.Writer, srv *server.Server, features *
 			fmt.Fprintf(table, "  %s\t%.2f\t%s\t%s\n", item.ID, item.Score, titles.Labels[i], strings.Join(item.Sources, ", "))
 		}
 	}
-	if addr := srv.AdminAddr(); addr != "" {
+	if addr := svc.AdminAddr(); addr != "" {
 		fmt.Fprintf(table, "\nTo see why a user gets a page, open the admin page:\n\n  http://%s/explain?user=u42\n", addr)
 	}
-	if os.Getenv(config.TokenVariable) != "" {
-		url += ` -H "Authorization: Bearer $` + config.TokenVariable + `"`
+	if os.Getenv(winnow.TokenVariable) != "" {
+		url += ` -H "Authorization: Bearer $` + winnow.TokenVariable + `"`
 	}
-	fmt.Fprintf(table, "\nServing until Ctrl-C, with gRPC on %s. For the next page:\n\n  curl %s -d '%s'\n", srv.GRPCAddr(), url, demoRequest)
+	fmt.Fprintf(table, "\nServing until Ctrl-C, with gRPC on %s. For the next page:\n\n  curl %s -d '%s'\n", svc.GRPCAddr(), url, demoRequest)
 	return table.Flush()
 }
 
@@ -114,7 +114,7 @@ func askForPage(ctx context.Context, url string) ([]pipeline.Item, error) {
 		return nil, err
 	}
 	req.Close = true
-	req.Header.Set("Authorization", "Bearer "+os.Getenv(config.TokenVariable))
+	req.Header.Set("Authorization", "Bearer "+os.Getenv(winnow.TokenVariable))
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
 		return nil, err

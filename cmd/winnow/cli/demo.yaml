@@ -1,5 +1,8 @@
 name: demo
 features:
+  attributes:
+    - {name: author, type: label}
+    - {name: title, type: label}
   counters:
     - {name: likes_7d, actions: [like], window: 7d}
 pipeline:

@@ -1,12 +1,11 @@
 package cli
 
 import (
-	"encoding/json"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/winnowfeed/winnow/internal/config"
-	"github.com/winnowfeed/winnow/internal/flinkplan"
+	"github.com/winnowfeed/winnow"
 )
 
 func flinkPlanCommand() *cobra.Command {
@@ -16,17 +15,16 @@ func flinkPlanCommand() *cobra.Command {
 		Short: "Print the config as the Flink job reads it; connects to nothing",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := config.Load(file)
+			cfg, err := winnow.LoadConfig(file)
 			if err != nil {
 				return err
 			}
-			plan, err := flinkplan.New(cmd.Context(), cfg)
+			plan, err := winnow.FlinkPlan(cmd.Context(), cfg)
 			if err != nil {
 				return err
 			}
-			out := json.NewEncoder(cmd.OutOrStdout())
-			out.SetIndent("", "  ")
-			return out.Encode(plan)
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n", plan)
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&file, "config", "", "config file with kafka and scylla sections")

@@ -12,13 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/dedupclient"
-	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/internal/config"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-func historyCommand() *cobra.Command {
+func (a *app) historyCommand() *cobra.Command {
 	var (
 		dir, file, addr string
 		tokenFile       string
@@ -29,9 +28,9 @@ func historyCommand() *cobra.Command {
 		Use:   "history USER",
 		Short: "Print, or erase, what a user was sent and has viewed",
 		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			ctx, user := cmd.Context(), args[0]
-			cfg, err := config.Load(file)
+			cfg, err := loadConfig(file, dir)
 			if err != nil {
 				return err
 			}
@@ -40,37 +39,28 @@ func historyCommand() *cobra.Command {
 				section = &files
 			}
 			if addr != "" {
-				cfg, err = config.Remote(addr, tokenFile, section)
+				cfg = winnow.Config{
+					Data:         dir,
+					History:      winnow.HistoryConfig{Remote: []string{addr}, TokenFile: tokenFile, TLS: section},
+					FeatureStore: winnow.FeatureStoreConfig{Remote: []string{addr}, TokenFile: tokenFile, TLS: section},
+				}
 			} else if section != nil || tokenFile != "" {
-				err = errors.New("the flags for a token and TLS go with --grpc; a config has keys for them")
+				return errors.New("the flags for a token and TLS go with --grpc; a config has keys for them")
 			}
-			if err != nil {
+			if err := mustExist(cfg.Data); err != nil {
 				return err
 			}
-			if dir == "" && !cfg.SharesHistory() {
+			stores, err := winnow.OpenStores(ctx, cfg, a.options(cmd)...)
+			if errors.Is(err, winnow.ErrNoData) {
 				return errors.New("say where the history is: --data for a store, --grpc for a running server, or --config")
-			}
-			if err := mustExist(dir); err != nil {
+			} else if err != nil {
 				return err
 			}
-			b, err := openBackend(ctx, cfg, dir, logger(cmd))
-			if err != nil {
-				return err
-			}
-			defer b.close()
+			defer func() { err = errors.Join(err, stores.Close()) }()
 			if !erase {
-				return b.printHistory(ctx, cmd.OutOrStdout(), user)
+				return printHistory(ctx, cmd.OutOrStdout(), stores, user)
 			}
-			var writer eraser
-			if dir != "" {
-				writer, err = b.newStoreEraser(ctx)
-			} else if cfg.Kafka != nil {
-				writer, err = b.newPublisher(ctx)
-			}
-			if err != nil {
-				return err
-			}
-			if err := (erasing{b.History, writer}).Erase(ctx, user); err != nil {
+			if err := stores.EraseUser(ctx, user); err != nil {
 				return err
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "erased the history of %q\n", user)
@@ -80,7 +70,7 @@ func historyCommand() *cobra.Command {
 	cmd.Flags().StringVar(&dir, "data", "", "folder of the store")
 	cmd.Flags().StringVar(&file, "config", "", "config file")
 	cmd.Flags().StringVar(&addr, "grpc", "", "address of a running server")
-	cmd.Flags().StringVar(&tokenFile, "token-file", "", "file with that server's token, if it is not in "+config.TokenVariable)
+	cmd.Flags().StringVar(&tokenFile, "token-file", "", "file with that server's token, if it is not in "+winnow.TokenVariable)
 	cmd.Flags().BoolVar(&secure, "tls", false, "reach it over TLS, as --ca-file and --cert-file also do")
 	cmd.Flags().StringVar(&files.CAFile, "ca-file", "", "authority of its certificate, in place of the system's")
 	cmd.Flags().StringVar(&files.CertFile, "cert-file", "", "client certificate, for mutual TLS")
@@ -89,38 +79,12 @@ func historyCommand() *cobra.Command {
 	return cmd
 }
 
-// A storeEraser erases users from a store without opening a writer, which would
-// rebuild the store to match the config in hand.
-type storeEraser struct{ store ingest.Store }
-
-func (e storeEraser) Erase(ctx context.Context, user string) error {
-	return ingest.Erase(ctx, e.store, user)
-}
-
-func (b *backend) newStoreEraser(ctx context.Context) (eraser, error) {
-	if err := b.whyReadOnly(); err != nil {
-		return nil, err
-	}
-	if b.cfg.FeatureStore.OnScylla() {
-		mirrored, err := b.mirror(ctx, "history")
-		return storeEraser{mirrored}, err
-	}
-	link, err := b.local.ReadLink(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if link.Ledger != "" && b.cfg.BuiltIn() {
-		return nil, fmt.Errorf("the store in %s is copied to ScyllaDB, where the user must be erased too: give its --config", b.dir)
-	}
-	return storeEraser{b.local}, nil
-}
-
 // printHistory prints all that is stored, a row a line, newest first.
-func (b *backend) printHistory(ctx context.Context, out io.Writer, user string) error {
+func printHistory(ctx context.Context, out io.Writer, stores *winnow.Stores, user string) error {
 	all := func(kind dedupclient.Kind) dedupclient.Window {
-		return dedupclient.Window{MaxItems: dedupclient.MaxItems, MaxAge: cmp.Or(b.History.Retention(kind), time.Since(time.Unix(0, 0)))}
+		return dedupclient.Window{MaxItems: dedupclient.MaxItems, MaxAge: cmp.Or(stores.History().Retention(kind), time.Since(time.Unix(0, 0)))}
 	}
-	seen, err := b.History.Read(ctx, dedupclient.Query{
+	seen, err := stores.History().Read(ctx, dedupclient.Query{
 		User: user, Now: time.Now(), Sent: all(dedupclient.Sent), Viewed: all(dedupclient.Viewed),
 		Intrigued: all(dedupclient.Intrigued), Ignored: all(dedupclient.Ignored),
 	})
@@ -137,7 +101,7 @@ func (b *backend) printHistory(ctx context.Context, out io.Writer, user string) 
 			if err != nil {
 				return err
 			}
-			names, err := b.Features.Names(ctx, ids)
+			names, err := stores.Features().Names(ctx, ids)
 			if err != nil {
 				return err
 			}

@@ -8,10 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/ingest/files"
-	"github.com/winnowfeed/winnow/internal/config"
-	"github.com/winnowfeed/winnow/store/embedded"
 )
 
 func (a *app) importCommand() *cobra.Command {
@@ -25,40 +24,28 @@ func (a *app) importCommand() *cobra.Command {
 		Short: "Load events, items and users from CSV, JSON Lines or Parquet",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := config.Load(file)
+			cfg, err := loadConfig(file, dir)
 			if err != nil {
 				return err
 			}
-			if dir == "" {
+			if cfg.Data == "" {
 				return errNoData
 			}
 			if from.events+from.items+from.users == "" {
 				return errors.New("there is nothing to import: give --events, --items or --users")
 			}
-			in, err := from.read(cmd, cfg.Schema)
+			in, err := from.read(cmd, cfg.Schema())
 			if err != nil {
 				return err
 			}
 			defer in.Close()
-			b, err := openLocal(cfg, dir, logger(cmd), embedded.Bulk())
-			if err != nil {
-				return err
-			}
-			defer b.close()
-			if err := b.connect(cmd.Context()); err != nil {
-				return err
-			}
-			writer, err := b.newWriter(cmd.Context(), "import")
-			if err != nil {
-				return err
-			}
 			bar := newProgress(cmd.ErrOrStderr(), "storing events", int64(in.Events.Len()))
 			// A terminal that has gone must not stop the import.
 			opts := files.ImportOptions{Progress: func(events int) { _ = bar.Add(events) }}
 			if toNow {
 				opts.Shift = in.ShiftTo(time.Now())
 			}
-			result, err := in.Import(cmd.Context(), writer, b.ownFeatures, opts)
+			result, err := winnow.Import(cmd.Context(), cfg, in, opts, a.options(cmd)...)
 			_ = bar.Close()
 			if err != nil {
 				return err

@@ -7,11 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/winnowfeed/winnow/internal/config"
-	"github.com/winnowfeed/winnow/pipeline/server"
+	"github.com/winnowfeed/winnow"
 )
 
-func ingestCommand() *cobra.Command {
+func (a *app) ingestCommand() *cobra.Command {
 	var (
 		dir, file, addr string
 		open            bool
@@ -21,39 +20,21 @@ func ingestCommand() *cobra.Command {
 		Short: "Count the events of a Kafka topic, each exactly once",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx := cmd.Context()
-			cfg, err := config.Load(file)
-			switch {
-			case err != nil:
-				return err
-			case cfg.Kafka == nil:
-				return errors.New("there is nothing to read: give a --config with a kafka section")
-			case dir == "":
-				return errNoData
-			}
-			b, err := openBackend(ctx, cfg, dir, logger(cmd))
+			cfg, err := loadConfig(file, dir)
 			if err != nil {
 				return err
 			}
-			defer b.close()
-			admin, err := b.openTelemetry(ctx)
+			// The config's own admin address is that of the replicas that serve.
+			cfg.Server.Admin = addr
+			cfg.Server.AllowUnauthenticated = cfg.Server.AllowUnauthenticated || open
+			svc, err := winnow.OpenIngester(cmd.Context(), cfg, a.options(cmd)...)
 			if err != nil {
+				return withFlagHint(err)
+			}
+			return runService(cmd.Context(), svc, func() error {
+				_, err := fmt.Fprintf(cmd.OutOrStdout(), "ingesting: admin=%s\n", cmp.Or(svc.AdminAddr(), winnow.Off))
 				return err
-			}
-			jobs, err := b.consume(ctx, "ingest")
-			if err != nil {
-				return err
-			}
-			var bound string
-			if addr != "" {
-				srv, err := b.listen(ctx, nil, open, server.WithHTTP(""), server.WithGRPC(""), server.WithAdmin(addr, admin))
-				if err != nil {
-					return err
-				}
-				bound, jobs = srv.AdminAddr(), append(jobs, srv.Wait)
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "ingesting: admin=%s\n", cmp.Or(bound, "off"))
-			return runAll(b.telemetry.Context(ctx), jobs...)
+			})
 		},
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "folder of the ledger, which must outlive the process")
@@ -63,37 +44,24 @@ func ingestCommand() *cobra.Command {
 	return cmd
 }
 
-func handoverCommand() *cobra.Command {
+func (a *app) handoverCommand() *cobra.Command {
 	var dir, file, successor string
 	cmd := &cobra.Command{
 		Use:   "handover --data DIR --config FILE --to NAME",
 		Short: "Give the counters to the Flink job, for good",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx := cmd.Context()
-			cfg, err := config.Load(file)
-			switch err = cmp.Or(err, mustExist(dir)); {
-			case err != nil:
+			cfg, err := loadConfig(file, dir)
+			if err = cmp.Or(err, mustExist(cfg.Data)); err != nil {
 				return err
-			case !cfg.FeatureStore.OnScylla():
-				return errors.New("there is nothing to hand over: give a --config whose features are in ScyllaDB")
-			case dir == "":
-				return errNoData
-			case successor == "":
+			}
+			if successor == "" {
 				return errors.New("--to is missing: name the job that takes over")
 			}
-			b, err := openBackend(ctx, cfg, dir, logger(cmd))
-			if err != nil {
-				return err
+			if err := winnow.HandOver(cmd.Context(), cfg, successor, a.options(cmd)...); err != nil {
+				return withFlagHint(err)
 			}
-			defer b.close()
-			mirrored, err := b.mirror(ctx, "handover")
-			if err == nil {
-				err = mirrored.HandOver(ctx, successor)
-			}
-			if err == nil {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "handed the counters over to %q\n", successor)
-			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "handed the counters over to %q\n", successor)
 			return err
 		},
 	}

@@ -1,4 +1,4 @@
-package cli
+package winnow
 
 import (
 	"context"
@@ -24,8 +24,8 @@ func TestReadyWhileTheHistoryIsDown(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		b := &backend{feed: feed, pings: []storePing{{ping: down, keepsHistory: true}}}
-		if err := b.ready(t.Context()); (err == nil) != c.ready {
+		stores := []storePing{{ping: down, keepsHistory: true}}
+		if err := checkStores(t.Context(), stores, []*pipeline.Pipeline{feed}); (err == nil) != c.ready {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -1,4 +1,4 @@
-package config
+package winnow
 
 import (
 	"fmt"
@@ -16,7 +16,7 @@ func TestFamilies(t *testing.T) {
 		"{name: a, layout: row}": `the layout is "row"`,
 		"{name: a, kind: user}":  `the kind is "user"`,
 	} {
-		var f features
+		var f featuresSection
 		var s featureclient.Schema
 		node, err := yamlfile.Parse("test", []byte("families: ["+given+"]"))
 		if err == nil {
