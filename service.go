@@ -138,16 +138,16 @@ func (s *Service) openAPI() (err error) {
 		s.tasks = append(s.tasks, s.watchConfig)
 	}
 
-	// The admin page gets the bare pipelines, so that neither the guard nor the exposure
+	// The admin page gets the bare pipelines, so that neither the guards nor the exposure
 	// log sees its dry runs.
-	guard := overload.New(stores.cfg.Overload.guardConfig())
+	guards := overload.NewGuards(stores.cfg.Overload.guardConfig())
 	s.admin.Handle("/", admin.NewLive(func() ([]*pipeline.Pipeline, admin.Config) {
 		set := s.current.Load()
-		return set.pipelines, admin.Config{Experiments: set.experiments, Features: stores.features, Guard: guard, Telemetry: s.telemetry}
+		return set.pipelines, admin.Config{Experiments: set.experiments, Features: stores.features, Guards: guards, Telemetry: s.telemetry}
 	}))
 
 	opts := []server.Option{
-		server.WithGuard(guard),
+		server.WithGuards(guards),
 		server.WithEvents(s.events),
 		server.WithFeatures(stores.directFeatures),
 		server.WithGRPCService(remotehistory.Service(historyWithEvents{stores.directHistory, s.eraseEvents})),

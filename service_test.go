@@ -70,7 +70,7 @@ func TestFeedsAreNamedInExposuresMetricsAndTheAdminPage(t *testing.T) {
 	var logged []string
 	for record, err := range exposure.Read(filepath.Join(filepath.Dir(path), "store", "exposures")) {
 		noError(t, err)
-		logged = append(logged, record.GetFeed())
+		logged = append(logged, record.Feed)
 	}
 	if got := fmt.Sprint(logged); got != "[home following]" {
 		t.Errorf("the exposures are of %s", got)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,23 +9,22 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/ingest/replay"
-	"github.com/winnowfeed/winnow/internal/config"
-	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
 
 type replayFlags struct {
 	inputFlags
-	config, experiments, rows string
-	span                      replay.Span
-	json                      bool
+	config, feed, experiments, rows string
+	span                            replay.Span
+	json                            bool
 }
 
 func (a *app) replayCommand() *cobra.Command {
 	var f replayFlags
 	cmd := &cobra.Command{
 		Use:   "replay --events FILE",
-		Short: "Judge a pipeline, and each arm of its experiments, on past events",
+		Short: "Judge a feed, and each arm of its experiments, on past events",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			result, err := a.replay(cmd, &f)
@@ -40,6 +40,7 @@ func (a *app) replayCommand() *cobra.Command {
 	f.addTo(cmd)
 	addGoalFlag(cmd)
 	cmd.Flags().StringVar(&f.config, "config", "", "config file; without one, the built-in pipeline")
+	cmd.Flags().StringVar(&f.feed, "feed", "", "the feed to judge, if the config has several")
 	cmd.Flags().StringVar(&f.experiments, "experiments", "", "file of experiments; every arm is tried on every request")
 	cmd.Flags().Float64Var(&f.span.From, "from", 0.8, "the share of the events after which requests begin")
 	cmd.Flags().Float64Var(&f.span.To, "to", 1, "the share of the events at which the replay ends")
@@ -83,49 +84,36 @@ func (a *app) replay(cmd *cobra.Command, f *replayFlags) (*replay.Result, error)
 	if err := errors.Join(err, f.span.Validate()); err != nil {
 		return nil, err
 	}
-	cfg, err := config.Load(f.config)
+	cfg, err := winnow.LoadConfig(f.config)
 	if err != nil {
 		return nil, err
 	}
-	r := &replay.Replay{Span: f.span, Goal: goal, ViewActions: cfg.Events.Viewed}
+	cfg.Experiments = cmp.Or(f.experiments, cfg.Experiments)
+	in := winnow.ReplayInput{Feed: f.feed, Span: f.span, Goal: goal}
 	if f.rows != "" {
-		if r.Rows, err = createRows(f.rows, f.events, f.items, f.users, f.config, f.experiments); err != nil {
+		if in.Rows, err = createRows(f.rows, f.events, f.items, f.users, f.config, cfg.Experiments); err != nil {
 			return nil, err
 		}
-		defer r.Rows.Close()
+		defer in.Rows.Close()
 	}
-	in, err := f.read(cmd, cfg.Schema)
-	if err != nil {
+	if in.Data, err = f.read(cmd, cfg.Schema()); err != nil {
 		return nil, err
 	}
-	defer in.Close()
-	w, err := a.openWorld(cmd.Context(), cfg, in, logger(cmd))
-	if err != nil {
-		return nil, err
-	}
-	defer w.close()
-	r.Events, r.Items, r.World, r.Feed, r.Baseline = in.Events, in.AllItems(), w, w.runner(w.feed), w.runner(w.baseline)
-	if f.experiments != "" {
-		set, err := experiment.Load(f.experiments, w.feed)
-		if err != nil {
-			return nil, err
-		}
-		r.Arms = set.Variants()
-	}
+	defer in.Data.Close()
 
-	bar := newProgress(cmd.ErrOrStderr(), "replaying events", int64(in.Events.Len()))
-	r.Progress = func(done, total int) {
+	bar := newProgress(cmd.ErrOrStderr(), "replaying events", int64(in.Data.Events.Len()))
+	in.Progress = func(done, total int) {
 		if bar.GetMax() != total {
 			bar.ChangeMax(total)
 		}
 		_ = bar.Set(done) // a terminal that has gone must not stop the replay
 	}
-	result, err := r.Run(cmd.Context())
+	result, err := winnow.Replay(cmd.Context(), cfg, in, a.options(cmd)...)
 	_ = bar.Close()
-	if err != nil || r.Rows == nil {
+	if err != nil || in.Rows == nil {
 		return result, err
 	}
-	return result, commitRows(cmd, r.Rows, f.rows)
+	return result, commitRows(cmd, in.Rows, f.rows)
 }
 
 func commitRows(cmd *cobra.Command, rows *replay.RowFile, path string) error {

@@ -14,8 +14,8 @@ import (
 
 func printReplay(out io.Writer, r *replay.Result) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%d requests by %d users, from %s to %s; 95%% intervals by user\n\n",
-		r.Requests, r.Users, r.First.Format(time.DateOnly), r.Last.Format(time.DateOnly))
+	fmt.Fprintf(table, "%d requests by %d users, from %s to %s, on the feed %s; 95%% intervals by user\n\n",
+		r.Requests, r.Users, r.First.Format(time.DateOnly), r.Last.Format(time.DateOnly), r.Feed)
 	heads := fmt.Sprintf("\tNDCG@%d\t× most-popular\trecall\tcoverage\talready viewed\trows read", replay.PageSize)
 	if len(r.Arms) > 0 {
 		heads += "\t× control"

@@ -16,7 +16,7 @@ func TestReplayNeedsNoConfig(t *testing.T) {
 		t.Errorf("the table is\n%s", out)
 	}
 	out = mustRun(t, twoVisits, "replay", "--events", "-", "--json")
-	for _, want := range []string{`{"requests":1,`, `"pipeline":{"ndcg":1,`, `"most_popular":{"ndcg":1,`} {
+	for _, want := range []string{`{"requests":1,`, `"pipeline":{"ndcg":1,`, `"most_popular":{"ndcg":1,`, `"feed":"default"`} {
 		if !strings.Contains(out, want) {
 			t.Errorf("%s lacks %s", out, want)
 		}
@@ -37,6 +37,7 @@ func TestReplayAndRowsNameWhatIsWrongAndKeepTheOldFile(t *testing.T) {
 	const clash = "features: {counters: [{name: label}]}\npipeline: [popular, {stage: fetch, features: [label]}]"
 	for want, args := range map[string][]string{
 		"--events is missing":       {"replay"},
+		"the feeds are default":     replay("--feed", "home"),
 		"0 <= from < to <= 1":       replay("--to", "0.8"),
 		"from NaN":                  replay("--from", "NaN"),
 		"a value of at least 4":     replay("--min-value", "4"),
