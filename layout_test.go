@@ -17,7 +17,7 @@ const modulePath = "github.com/winnowfeed/winnow"
 // below. The longest folder that matches decides, and "" is the root package.
 var layers = [][]string{
 	{"pipeline", "internal", "proto"},
-	{"featureclient", "dedupclient"},
+	{"featureclient", "dedupclient", "pipeline/telemetry"}, // Telemetry observes the feature client.
 	{"ingest"},
 	{"stages", "store", "pipeline/server"},
 	{""},
