@@ -8,7 +8,7 @@
 // # Guarantees
 //
 // A page is stored before MarkSent returns, and every read that begins later
-// includes it. Requests for one user that overlap take turns, so their pages
+// includes it. Requests for one user that overlap share a lock, so their pages
 // are disjoint as long as they go through one [Client]; package remotehistory
 // extends that to many processes. Ids are kept exactly: there are no false
 // positives. However hard one user asks, the store gets a bounded rate of
@@ -47,12 +47,15 @@ type Query struct {
 	Sent, Viewed Window
 	// Intrigued and Ignored ask for signals, as [ReadIntent] does.
 	Intrigued, Ignored Window
+	// LockLater has [History.Begin] return without the user's lock, so that slow work
+	// holds up no other request. The caller takes it with [Turn.Lock].
+	LockLater bool
 }
 
 // History is what a pipeline needs of a client.
 type History interface {
-	// Begin waits for the user's turn, and reads the history. No other turn
-	// of that user begins until this one has marked a page or ended.
+	// Begin reads the history and, unless [Query.LockLater] is set, takes the user's
+	// lock. The turn holds it until it marks a page, unlocks or ends.
 	Begin(ctx context.Context, q Query) (Turn, error)
 	// Read reads the history without taking a turn.
 	Read(ctx context.Context, q Query) (*Seen, error)
@@ -67,12 +70,22 @@ type History interface {
 	Retention(kind Kind) time.Duration
 }
 
-// A Turn is one request's sole right to choose a page for a user.
+// A Turn is one request's use of a user's history, from reading it to storing a page.
+// Only one turn of a user holds the lock at a time, and only that one can store a page.
+// A Turn is a [pipeline.SharedSet].
 type Turn interface {
-	// Seen returns the history, with the pages of all earlier turns.
+	// ReasonedSet answers as Seen does.
+	pipeline.ReasonedSet
+	// Seen returns the history, with every page that was chosen before Begin returned.
 	Seen() *Seen
-	// MarkSent ends the turn and stores the page. It fails if the turn has
-	// ended, since another may then have chosen the same items.
+	// Lock takes the user's lock, unless the turn holds it. It returns the items that
+	// other turns have sent since Begin or the last Lock; they are not added to Seen.
+	// The error wraps [pipeline.ErrOverloaded] if the lock is not free in time.
+	Lock(ctx context.Context) (sentMeanwhile []pipeline.ID, err error)
+	// Unlock releases the lock, if the turn holds it, without ending the turn.
+	Unlock()
+	// MarkSent ends the turn and stores the page. It fails if the turn has ended, and with
+	// [ErrNotLocked] if it lacks the lock, since another may have chosen the same items.
 	MarkSent(ctx context.Context, ids []pipeline.ID) error
 	// End ends the turn if it has not ended. It may be called at any time,
 	// from any goroutine, and does not block.

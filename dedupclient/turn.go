@@ -12,65 +12,73 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
+// ErrNotLocked is the error of [Turn.MarkSent] on a turn that does not hold the lock.
+var ErrNotLocked = errors.New("the turn does not hold the user's lock")
+
 var errTurnEnded = errors.New("the user's turn has ended")
 
-// A queue lines up one user's requests. Only choosing a page is done in turn:
-// each request reads the store before its turn and writes after it, and learns
-// of the pages that its read may have missed from the claims.
+// A queue is what the open turns of one user share. The store is read before the lock is
+// taken and written after it is released, so a turn learns from the queue of the pages
+// that its read may have missed. Client.mu guards all but lock.
 type queue struct {
-	token   chan struct{} // full during a turn
+	lock    chan struct{} // full while a turn holds the lock
 	members int
 
-	// The claims form a list, oldest first, that ends in an empty one. A
-	// member points at where it must start, and the collector frees the rest.
-	unstored *claim // the oldest whose write has not returned
-	last     *claim
+	// The pages form a list, oldest first, that ends in an empty one. Each turn points at
+	// the first that it has yet to see, and the garbage collector frees the rest.
+	unstored *sentPage // the oldest whose write has not returned
+	last     *sentPage
 }
 
-// A claim is a page that a turn chose.
-type claim struct {
+// A sentPage is a page that a turn chose.
+type sentPage struct {
 	ids    []pipeline.ID
 	at     time.Time
 	stored bool
-	next   *claim
+	next   *sentPage
 }
+
+// The states of a turn.
+const (
+	unlocked int32 = iota
+	locked
+	ended
+)
 
 type turn struct {
 	client *Client
 	user   string
 	queue  *queue
 	seen   *Seen
-	at     time.Time
-	ended  atomic.Bool
+	unseen *sentPage // the first page of the queue that the turn has not been told of
+	now    time.Time
+	newest time.Time // the time of the latest page that the turn knows of
+	state  atomic.Int32
 }
 
 // Begin implements [History]. Its error wraps [pipeline.ErrOverloaded] if the
 // user has too many requests under way for this one to be served in time.
 func (c *Client) Begin(ctx context.Context, q Query) (Turn, error) {
 	q.Now = orNow(q.Now)
-	t := &turn{client: c, user: q.User}
-	from, err := t.join()
+	t := &turn{client: c, user: q.User, now: q.Now}
+	err := t.join()
 	if err != nil {
 		return nil, err
 	}
-	if t.seen, err = c.Read(ctx, q); err == nil {
-		err = t.wait(ctx)
+	if t.seen, err = c.Read(ctx, q); err == nil && !q.LockLater {
+		err = t.acquire(ctx)
 	}
 	if err != nil {
-		t.leave()
+		t.End()
 		return nil, err
 	}
-	// Pages are dated in the order of their turns, whatever the clocks say:
-	// one that slipped back would leave "the last M items" too soon.
-	var newest time.Time
 	if rows := t.seen.of(Sent).rows; len(rows) > 0 {
-		newest = rows[0].Time
+		t.newest = rows[0].Time
 	}
-	for cl := from; cl.next != nil; cl = cl.next {
-		t.seen.claimed.Add(cl.ids...)
-		newest = later(newest, cl.at)
+	if missed := t.catchUp(); len(missed) > 0 {
+		t.seen.claimed.Add(missed...)
+		t.seen.claimedAt = t.newest
 	}
-	t.seen.claimedAt, t.at = newest, later(q.Now, newest.Add(time.Millisecond))
 	return t, nil
 }
 
@@ -81,24 +89,23 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// join enters the queue, and returns the oldest claim that a read begun from
-// now on may miss.
-func (t *turn) join() (*claim, error) {
+// join enters the queue, at the oldest page that a read begun from now on may miss.
+func (t *turn) join() error {
 	c := t.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	q := c.queues[t.user]
 	if q == nil {
-		end := &claim{}
-		q = &queue{token: make(chan struct{}, 1), unstored: end, last: end}
+		end := &sentPage{}
+		q = &queue{lock: make(chan struct{}, 1), unstored: end, last: end}
 		c.queues[t.user] = q
 	}
 	if q.members == hotkey.MaxWaiting {
-		return nil, fmt.Errorf("%w: the user has %d requests under way", pipeline.ErrOverloaded, hotkey.MaxWaiting)
+		return fmt.Errorf("%w: the user has %d requests under way", pipeline.ErrOverloaded, hotkey.MaxWaiting)
 	}
 	q.members++
-	t.queue = q
-	return q.unstored, nil
+	t.queue, t.unseen = q, q.unstored
+	return nil
 }
 
 func (t *turn) leave() {
@@ -110,14 +117,39 @@ func (t *turn) leave() {
 	}
 }
 
-func (t *turn) wait(ctx context.Context) error {
+// catchUp returns the items of the pages that other turns have chosen since the last call.
+func (t *turn) catchUp() (ids []pipeline.ID) {
+	t.client.mu.Lock()
+	last := t.queue.last
+	t.client.mu.Unlock()
+	// The ids, time and successor of a page before the last never change.
+	for ; t.unseen != last; t.unseen = t.unseen.next {
+		ids = append(ids, t.unseen.ids...)
+		t.newest = later(t.newest, t.unseen.at)
+	}
+	return ids
+}
+
+// acquire takes the user's lock.
+func (t *turn) acquire(ctx context.Context) error {
+	if err := t.queue.wait(ctx); err != nil {
+		return err
+	}
+	if !t.state.CompareAndSwap(unlocked, locked) { // End was called, perhaps during the wait
+		<-t.queue.lock
+		return errTurnEnded
+	}
+	return nil
+}
+
+func (q *queue) wait(ctx context.Context) error {
 	select {
-	case t.queue.token <- struct{}{}:
-		return nil
+	case q.lock <- struct{}{}:
+		return nil // the usual case, which needs no timer
 	default:
 	}
 	select {
-	case t.queue.token <- struct{}{}:
+	case q.lock <- struct{}{}:
 		return nil
 	case <-time.After(hotkey.Patience(ctx)):
 		return fmt.Errorf("%w: the user's earlier requests leave no time for this one", pipeline.ErrOverloaded)
@@ -126,33 +158,60 @@ func (t *turn) wait(ctx context.Context) error {
 	}
 }
 
-func (t *turn) Seen() *Seen { return t.seen }
+func (t *turn) Seen() *Seen                  { return t.seen }
+func (t *turn) Contains(id pipeline.ID) bool { return t.seen.Contains(id) }
+func (t *turn) Reason(id pipeline.ID) string { return t.seen.Reason(id) }
+
+func (t *turn) Lock(ctx context.Context) ([]pipeline.ID, error) {
+	if t.state.Load() == locked {
+		return nil, nil
+	}
+	if err := t.acquire(ctx); err != nil {
+		return nil, err
+	}
+	return t.catchUp(), nil
+}
+
+func (t *turn) Unlock() {
+	if t.state.CompareAndSwap(locked, unlocked) {
+		<-t.queue.lock
+	}
+}
 
 func (t *turn) End() {
-	if !t.ended.Swap(true) {
-		<-t.queue.token
+	was := t.state.Swap(ended)
+	if was == locked {
+		<-t.queue.lock
+	}
+	if was != ended {
 		t.leave()
 	}
 }
 
 func (t *turn) MarkSent(ctx context.Context, ids []pipeline.ID) error {
-	if t.ended.Swap(true) {
+	if t.state.Load() == unlocked {
+		return ErrNotLocked
+	}
+	if !t.state.CompareAndSwap(locked, ended) {
 		return errTurnEnded
 	}
 	defer t.leave()
+	// Pages are dated in the order that they were chosen, whatever the clocks say. One that
+	// slipped back would leave the window of the last so many items too soon.
+	at := later(t.now, t.newest.Add(time.Millisecond))
 	c, q := t.client, t.queue
 	c.mu.Lock()
-	cl := q.last
-	cl.ids, cl.at, cl.next = slices.Clone(ids), t.at, &claim{}
-	q.last = cl.next
+	sent := q.last
+	sent.ids, sent.at, sent.next = slices.Clone(ids), at, &sentPage{}
+	q.last = sent.next
 	c.mu.Unlock()
-	<-q.token
+	<-q.lock
 
-	err := c.MarkSent(ctx, t.user, cl.at, cl.ids)
+	err := c.MarkSent(ctx, t.user, sent.at, sent.ids)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	cl.stored = true // or failed, and then the page is not delivered
+	sent.stored = true // or failed, and then the page is not delivered
 	for q.unstored.stored {
 		q.unstored = q.unstored.next
 	}

@@ -3,6 +3,8 @@ package pipeline
 import (
 	"context"
 	"fmt"
+
+	"github.com/winnowfeed/winnow/internal/idset"
 )
 
 // MaxCandidates is the most that one source may offer in one request.
@@ -22,6 +24,8 @@ type Candidates struct {
 	all      []ID // excluded or not, at DetailAll
 	round    int
 	more     bool
+	taken    *idset.Set[ID] // by concurrent requests; see SharedSet
+	lost     bool           // some of the offers were taken after they were made
 	err      error
 }
 
@@ -41,6 +45,9 @@ func (c *Candidates) Add(id ID, score float64) bool {
 		if set.Contains(id) {
 			return false
 		}
+	}
+	if c.taken != nil && c.taken.Contains(id) {
+		return false
 	}
 	if len(c.ids) == MaxCandidates {
 		c.err = fmt.Errorf("offered more than %d candidates", MaxCandidates)

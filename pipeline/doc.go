@@ -1,7 +1,8 @@
 // Package pipeline runs feed requests through stages.
 //
 // Build one with [New] and call [Pipeline.Run]. Package stages has ready-made stages,
-// and adapters such as [FilterFunc] make one of a function.
+// and adapters such as [FilterFunc] make one of a function. [Feeds] serves several
+// pipelines, each by its name.
 //
 // A pipeline is a list of stages, checked when it is built. Each is of one kind:
 //
@@ -23,6 +24,9 @@
 // Stages act as if run in the order written. Loaders, excluders and sources run
 // at the same time, and so do neighbouring hydrators, unless one reads what
 // another writes.
+//
+// A stage other than an effect may be called more than once for a request: when the page
+// comes up short, or a concurrent request took some of its items (see [SharedSet]).
 //
 // A stage is required unless wrapped in [Optional]. An optional stage that fails
 // or runs out of time leaves no mark but its name in [Page.Degraded]. A panic

@@ -41,6 +41,7 @@ type run struct {
 	open     bool // gate is closed
 	tainted  bool // a stage may still hold this run's memory
 
+	sharing
 	memory
 	tasks  arena[task]
 	digits []byte
@@ -75,11 +76,15 @@ func (p *Pipeline) Run(ctx context.Context, req Request) (*Page, error) {
 	defer cancel()
 
 	r := p.begin(ctx, req)
-	r.rows, r.watcher = rows, hooks.From(ctx)
+	began, watcher := r.began, hooks.From(ctx) // r may serve another request once it has ended
+	r.rows, r.watcher = rows, watcher
 	page, err := r.supervise()
 	r.end(err == nil)
 	if err == nil {
 		page.nameLists(ctx, req)
+	}
+	if watcher != nil {
+		watcher.Feed(ctx, p.name, time.Since(began), err)
 	}
 	return page, err
 }
@@ -89,7 +94,7 @@ func (p *Pipeline) begin(ctx context.Context, req Request) *run {
 	if !ok {
 		r = &run{
 			Pipeline: p,
-			events:   make(chan event, 2*(maxRounds+len(p.lookups))*len(p.steps)),
+			events:   make(chan event, 2*(maxRounds+1+len(p.lookups))*len(p.steps)),
 			latest:   make([]*task, len(p.steps)),
 			offers:   make([]*Candidates, len(p.steps)),
 			values:   make([]any, len(p.slots)),
@@ -98,6 +103,7 @@ func (p *Pipeline) begin(ctx context.Context, req Request) *run {
 		r.table = table{memory: &r.memory, columns: make([]column, len(p.slots))}
 	}
 	r.ctx, r.req, r.began, r.round = ctx, req, time.Now(), 0
+	r.sharing = sharing{}
 	r.gate, r.open, r.ended = make(chan struct{}), false, false
 	return r
 }
@@ -130,20 +136,7 @@ func (r *run) end(succeeded bool) {
 
 func (r *run) execute() (*Page, error) {
 	r.startEarly()
-	for again := true; again; {
-		err := r.choose()
-		if err == nil {
-			again, err = r.lookUpOptional()
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	// A required loader that nothing read must still succeed.
-	if err := r.await(r.early); err != nil {
-		return nil, err
-	}
-	items, err := r.items()
+	items, err := r.chooseDisjoint()
 	if err != nil {
 		return nil, err
 	}
@@ -158,6 +151,24 @@ func (r *run) execute() (*Page, error) {
 	page := &Page{RequestID: r.req.ID, Feed: r.name, Items: items}
 	r.report(page)
 	return page, nil
+}
+
+// draftPage runs every stage but the effects, and returns the items that they chose.
+func (r *run) draftPage() ([]Item, error) {
+	for again := true; again; {
+		err := r.choose()
+		if err == nil {
+			again, err = r.lookUpOptional()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	// A required loader that nothing read must still succeed.
+	if err := r.await(r.early); err != nil {
+		return nil, err
+	}
+	return r.items()
 }
 
 // choose leaves the page's rows in the table.
@@ -179,7 +190,11 @@ func (r *run) choose() error {
 				return err
 			}
 		}
-		if len(r.table.ids) >= r.req.Limit || !r.widen(time.Since(began)) {
+		again, err := r.askForMore(time.Since(began))
+		if err != nil {
+			return err
+		}
+		if !again {
 			if r.req.Detail == DetailAll && r.scored == nil {
 				r.scored = r.snapshot()
 			}
@@ -192,17 +207,30 @@ func (r *run) choose() error {
 	}
 }
 
+// askForMore starts sources again if the page is short and they may have more to offer.
+func (r *run) askForMore(lastRound time.Duration) (started bool, err error) {
+	if len(r.table.ids) >= r.req.Limit {
+		return false, nil
+	}
+	if started, err = r.refill(); started || err != nil {
+		return started, err
+	}
+	return r.widen(lastRound), nil
+}
+
 // widen starts another round with the sources that held candidates back. A short
 // page is better than none, so it does not start one that may miss the deadline.
 func (r *run) widen(lastRound time.Duration) (started bool) {
 	deadline, _ := r.ctx.Deadline()
-	if r.round++; r.round >= maxRounds || time.Until(deadline) < 2*roundGrowth*lastRound {
+	if r.round+1 >= maxRounds || time.Until(deadline) < 2*roundGrowth*lastRound {
 		return false
 	}
+	next := r.round + 1
 	for _, s := range r.sources {
 		if t := r.latest[s.index]; t.succeeded && t.candidates.more {
+			r.round, started = next, true
+			r.unlock()
 			r.start(s, false)
-			started = true
 		}
 	}
 	return started

@@ -15,10 +15,11 @@ import (
 // A task is one call of a stage. The stage writes only to its task, and the run
 // takes the results over only on success; that is what skips a failed stage whole.
 type task struct {
-	run  *run
-	step *step
-	ctx  context.Context
-	call func() // t.invoke, bound once so that starting it allocates nothing
+	run    *run
+	step   *step
+	ctx    context.Context
+	events chan<- event // where to report, since the run may move to another channel
+	call   func()       // t.invoke, bound once so that starting it allocates nothing
 
 	// The stage's side. The run reads it only after the stage has returned.
 	req        Request
@@ -38,6 +39,7 @@ type task struct {
 	// The run's side.
 	span               Span
 	settled, succeeded bool
+	shared             SharedSet // an excluder's set, if the run is to lock it
 	timeout            time.Duration
 	cancel             context.CancelFunc
 	timer              *time.Timer
@@ -57,6 +59,7 @@ func (r *run) start(s *step, alone bool) {
 		t.call = t.invoke
 	}
 	t.run, t.step, t.ctx, t.req = r, s, r.ctx, r.req
+	t.events = r.events
 	t.req.task, t.req.Params = t, s.paramsIn(r.req.Params)
 	t.span = Span{Stage: s.name, Kind: s.kind, Start: time.Since(r.began)}
 	earlier := r.latest[s.index]
@@ -91,7 +94,7 @@ func (r *run) start(s *step, alone bool) {
 // countDown starts the clock on a stage that has a timeout.
 func (t *task) countDown() {
 	if timeout := t.timeout; timeout > 0 {
-		events := t.run.events
+		events := t.events
 		t.timer = time.AfterFunc(timeout, func() {
 			events <- event{t, fmt.Errorf("no answer in %v: %w", timeout, context.DeadlineExceeded)}
 		})
@@ -129,6 +132,7 @@ func (t *task) bind() {
 	}
 	if s.kind == KindSource {
 		t.candidates.ctx, t.candidates.run, t.candidates.round = t.ctx, r, r.round
+		t.candidates.taken = r.taken
 	}
 	if s.source != nil {
 		t.offered = r.offers[s.source.index]
@@ -155,7 +159,7 @@ func (t *task) bind() {
 
 func (t *task) invoke() {
 	err := errGoexit
-	events := t.run.events
+	events := t.events
 	defer func() {
 		if v := recover(); v != nil {
 			err = &PanicError{fmt.Sprint(v), debug.Stack()}
@@ -216,6 +220,7 @@ func (t *task) settle(err error) error {
 	}
 	if t.set != nil {
 		r.excluded = append(r.excluded, t.set)
+		t.shared, _ = t.set.(SharedSet)
 	}
 	if t.step.kind == KindSource {
 		r.offers[t.step.index] = &t.candidates

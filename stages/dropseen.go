@@ -24,9 +24,9 @@ func turnKey(history dedupclient.History) pipeline.Value[dedupclient.Turn] {
 //	sent.max_items    1000     sent.max_age    6h
 //	viewed.max_items  10000    viewed.max_age  30d
 //
-// With [MarkSent], it makes one user's concurrent requests take turns, so that
-// their pages are disjoint. If history cannot be read the request fails; under
-// [pipeline.Optional] it goes on, and may repeat items.
+// With [MarkSent], it keeps the pages of one user's concurrent requests disjoint, across
+// all the feeds on this history, and a slow source holds up none of the others. If history
+// cannot be read the request fails; under [pipeline.Optional] it goes on, and may repeat items.
 func DropSeen(history dedupclient.History) pipeline.Excluder {
 	sent := newWindow(history, dedupclient.Sent, 1000, 6*time.Hour)
 	viewed := newWindow(history, dedupclient.Viewed, 10_000, 30*duration.Day)
@@ -43,22 +43,25 @@ func DropSeen(history dedupclient.History) pipeline.Excluder {
 			if err != nil {
 				return nil, err
 			}
-			return use(ctx, req, seen), nil
+			use(ctx, req, seen)
+			return seen, nil
 		}
+		q.LockLater = true // the engine locks the turn once it has chosen a page
 		turn, err := history.Begin(ctx, q)
 		if err != nil {
 			return nil, err
 		}
 		req.Defer(turn.End)
 		turns.Set(req, turn)
-		return use(ctx, req, turn.Seen()), nil
+		use(ctx, req, turn.Seen())
+		return turn, nil
 	})
 }
 
-func use(ctx context.Context, req *pipeline.Request, seen *dedupclient.Seen) pipeline.Set {
+// use charges the request for reading seen, and has its memory reused afterwards.
+func use(ctx context.Context, req *pipeline.Request, seen *dedupclient.Seen) {
 	pipeline.CountRows(ctx, seen.RowsRead())
 	req.Recycle(seen.Release)
-	return seen
 }
 
 type window struct {

@@ -2,6 +2,7 @@ package stages
 
 import (
 	"context"
+	"errors"
 
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/pipeline"
@@ -15,8 +16,11 @@ func MarkSent(history dedupclient.History) pipeline.Effect {
 	return pipeline.EffectFunc(pipeline.Spec{Name: "mark_sent", Reads: keys(turns)},
 		func(ctx context.Context, req *pipeline.Request, b *pipeline.Batch, _ []pipeline.Item) error {
 			if turn, ok := turns.Get(req); ok {
-				return turn.MarkSent(ctx, b.IDs())
+				if err := turn.MarkSent(ctx, b.IDs()); !errors.Is(err, dedupclient.ErrNotLocked) {
+					return err
+				}
 			}
-			return history.MarkSent(ctx, req.User, req.Now, b.IDs()) // DropSeen was skipped
+			// DropSeen was off, or was optional and failed. The page must still be recorded.
+			return history.MarkSent(ctx, req.User, req.Now, b.IDs())
 		})
 }

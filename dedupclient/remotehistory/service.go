@@ -37,26 +37,52 @@ func (s *service) TakeTurn(stream winnowv1.DedupService_TakeTurnServer) error {
 	}
 	ctx, cancel := stepContext(stream, first)
 	defer cancel()
-	turn, err := s.history.Begin(ctx, queryFromWire(first.GetQuery()))
+	q := queryFromWire(first.GetQuery())
+	q.LockLater = first.GetLockLater()
+	turn, err := s.history.Begin(ctx, q)
 	if err != nil {
 		return err
 	}
 	defer turn.End()
 	defer time.AfterFunc(maxTurn, turn.End).Stop()
 	defer turn.Seen().Release()
-	if err := stream.Send(&winnowv1.TakeTurnResponse{Rows: seenToWire(turn.Seen())}); err != nil {
+	if err := stream.Send(&winnowv1.TakeTurnResponse{Rows: seenToWire(turn.Seen()), Unlocked: q.LockLater}); err != nil {
 		return err
 	}
-	second, err := receive(stream)
-	if errors.Is(err, io.EOF) {
-		return nil
+	for {
+		req, err := receive(stream)
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case req.GetUnlock():
+			turn.Unlock()
+		case req.GetLock():
+			if err := lock(stream, req, turn); err != nil {
+				return err
+			}
+		default:
+			return storePage(stream, req, turn)
+		}
 	}
+}
+
+// lock takes the user's lock, and tells the caller what was sent meanwhile.
+func lock(stream winnowv1.DedupService_TakeTurnServer, req *winnowv1.TakeTurnRequest, turn dedupclient.Turn) error {
+	ctx, cancel := stepContext(stream, req)
+	defer cancel()
+	sent, err := turn.Lock(ctx)
 	if err != nil {
 		return err
 	}
-	ctx, cancel = stepContext(stream, second)
+	return stream.Send(&winnowv1.TakeTurnResponse{SentMeanwhile: rpc.IDs[uint64](sent)})
+}
+
+func storePage(stream grpc.ServerStream, req *winnowv1.TakeTurnRequest, turn dedupclient.Turn) error {
+	ctx, cancel := stepContext(stream, req)
 	defer cancel()
-	return turn.MarkSent(ctx, rpc.IDs[pipeline.ID](second.GetPage()))
+	return turn.MarkSent(ctx, rpc.IDs[pipeline.ID](req.GetPage()))
 }
 
 // receive is Recv with a bound, so that a silent caller holds nothing for long.

@@ -23,8 +23,14 @@ type turn struct {
 	stream winnowv1.DedupService_TakeTurnClient
 	cancel context.CancelFunc
 	seen   *dedupclient.Seen
-	ended  atomic.Bool
+	locked bool
+	// alwaysLocked is set if the service did not start the turn unlocked though asked to.
+	// It is then of an earlier version, as during an upgrade, and holds the lock throughout.
+	alwaysLocked bool
+	ended        atomic.Bool
 }
+
+var errTurnEnded = errors.New("the user's turn has ended")
 
 // Begin implements [dedupclient.History]. The service ends a turn after ten seconds.
 func (c *Client) Begin(ctx context.Context, q dedupclient.Query) (dedupclient.Turn, error) {
@@ -38,7 +44,7 @@ func (c *Client) Begin(ctx context.Context, q dedupclient.Query) (dedupclient.Tu
 		defer context.AfterFunc(ctx, cancel)()
 		t = &turn{cancel: cancel}
 		if t.stream, err = winnowv1.NewDedupServiceClient(conn).TakeTurn(life); err == nil {
-			resp, err = t.exchange(ctx, &winnowv1.TakeTurnRequest{Query: queryToWire(q)})
+			resp, err = t.exchange(ctx, &winnowv1.TakeTurnRequest{Query: queryToWire(q), LockLater: q.LockLater})
 		}
 		if err != nil {
 			cancel()
@@ -49,6 +55,8 @@ func (c *Client) Begin(ctx context.Context, q dedupclient.Query) (dedupclient.Tu
 	if err != nil {
 		return nil, err
 	}
+	t.locked = !resp.GetUnlocked()
+	t.alwaysLocked = t.locked && q.LockLater
 	if t.seen, err = dedupclient.SeenOf(rowsFromWire(resp.GetRows())); err != nil {
 		t.cancel()
 		return nil, err
@@ -67,7 +75,34 @@ func (t *turn) exchange(ctx context.Context, req *winnowv1.TakeTurnRequest) (*wi
 	return t.stream.Recv()
 }
 
-func (t *turn) Seen() *dedupclient.Seen { return t.seen }
+func (t *turn) Seen() *dedupclient.Seen      { return t.seen }
+func (t *turn) Contains(id pipeline.ID) bool { return t.seen.Contains(id) }
+func (t *turn) Reason(id pipeline.ID) string { return t.seen.Reason(id) }
+
+func (t *turn) Lock(ctx context.Context) ([]pipeline.ID, error) {
+	if t.ended.Load() {
+		return nil, errTurnEnded
+	}
+	if t.locked {
+		return nil, nil
+	}
+	defer context.AfterFunc(ctx, t.cancel)()
+	resp, err := t.exchange(ctx, &winnowv1.TakeTurnRequest{Lock: true})
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), rpc.FromStatus(err))
+	}
+	t.locked = true
+	return rpc.IDs[pipeline.ID](resp.GetSentMeanwhile()), nil
+}
+
+func (t *turn) Unlock() {
+	if !t.locked || t.alwaysLocked {
+		return
+	}
+	t.locked = false
+	// If this fails the stream has ended, which frees the lock too. The next Lock says why.
+	_ = t.stream.Send(&winnowv1.TakeTurnRequest{Unlock: true})
+}
 
 func (t *turn) End() {
 	t.ended.Store(true)
@@ -75,8 +110,11 @@ func (t *turn) End() {
 }
 
 func (t *turn) MarkSent(ctx context.Context, ids []pipeline.ID) error {
+	if !t.locked && !t.ended.Load() {
+		return dedupclient.ErrNotLocked
+	}
 	if t.ended.Swap(true) {
-		return errors.New("the user's turn has ended")
+		return errTurnEnded
 	}
 	defer t.cancel()
 	defer context.AfterFunc(ctx, t.cancel)()

@@ -9,6 +9,8 @@ import (
 
 // A Watcher is told of work as it happens. It must be safe for concurrent use.
 type Watcher interface {
+	// Feed is called when a pipeline has answered a request, or failed to.
+	Feed(ctx context.Context, feed string, took time.Duration, err error)
 	// Stage is called as a stage starts, and what it returns once the request has ended.
 	Stage(ctx context.Context, feed, stage string) (context.Context, func(Outcome))
 	// Client is called as a client turns to its store, and what it returns when it is done.

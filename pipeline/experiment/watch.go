@@ -50,14 +50,18 @@ func WatchFeeds(ctx context.Context, path string, feeds []*pipeline.Pipeline, lo
 }
 
 // Rebind returns a source that follows the same file, until ctx ends, for the feeds that
-// are about to replace those of l. It starts from the last good version if that suits
-// them, and otherwise from the file as it now stands. If neither suits them, it returns
-// the file's error. The old feeds keep l, so no request gets another feed's parameters.
+// are about to replace those of l. If the file does not suit them, it starts from the last
+// good version; if that does not either, it returns the file's error. The old feeds keep l,
+// so no request gets parameters that were checked against another pipeline.
 func (l *Live) Rebind(ctx context.Context, feeds []*pipeline.Pipeline) (*Live, error) {
-	next := &Live{path: l.path, feeds: slices.Clone(feeds), log: l.log}
+	next, err := WatchFeeds(ctx, l.path, feeds, l.log)
+	if err == nil {
+		return next, nil
+	}
+	next = &Live{path: l.path, feeds: slices.Clone(feeds), log: l.log}
 	lastGood := l.current.Load().text
 	if next.accept(lastGood) != nil {
-		return WatchFeeds(ctx, l.path, feeds, l.log)
+		return nil, err
 	}
 	go next.follow(ctx, lastGood)
 	return next, nil

@@ -29,8 +29,8 @@ type Telemetry struct {
 	tracer trace.Tracer
 	meter  metric.Meter
 
-	requests, stages, clients, backends metric.Float64Histogram
-	candidates                          metric.Int64Counter
+	requests, feeds, stages, clients, backends metric.Float64Histogram
+	candidates                                 metric.Int64Counter
 
 	labelled sync.Map // of labels to a []metric.RecordOption, which is costly to make
 	breakers sync.Map // of hooks.Breaker to the *atomic.Int64 Unix time of its last call
@@ -45,6 +45,7 @@ func New(tracers trace.TracerProvider, meters metric.MeterProvider) *Telemetry {
 			metric.WithExplicitBucketBoundaries(.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5)))
 	}
 	t.requests = duration("winnow.request.duration", "Calls to the server.")
+	t.feeds = duration("winnow.feed.duration", "Requests that a feed's pipeline ran.")
 	t.stages = duration("winnow.stage.duration", "Calls of a stage.")
 	t.clients = duration("winnow.client.duration", "Operations of a client that reached its store.")
 	t.backends = duration("winnow.backend.duration", "Single queries to a remote backend.")

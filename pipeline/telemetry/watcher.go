@@ -17,6 +17,14 @@ import (
 // watcher keeps the methods of [hooks.Watcher] out of Telemetry's.
 type watcher struct{ *Telemetry }
 
+// Feed makes no span of its own. It names the feed on the span of the request.
+func (w watcher) Feed(ctx context.Context, feed string, took time.Duration, err error) {
+	w.feeds.Record(ctx, took.Seconds(), w.options(labels{"feed", feed, "", "", outcome(err)})...)
+	if span := trace.SpanFromContext(ctx); span.IsRecording() {
+		span.SetAttributes(attribute.String("winnow.feed", feed))
+	}
+}
+
 func (w watcher) Stage(ctx context.Context, feed, stage string) (context.Context, func(hooks.Outcome)) {
 	began := time.Now()
 	ctx, span := w.start(ctx, stage)

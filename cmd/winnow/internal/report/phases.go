@@ -43,6 +43,7 @@ type phase struct {
 
 	lastRequest, lastEvent time.Time
 	arms                   map[string]*tally
+	feeds                  map[string]bool // of the requests that were counted
 	leftOut                LeftOut
 }
 
@@ -65,6 +66,7 @@ func (s sightings) phases() (all []*phase) {
 			p.end, old = s[key], p.weights
 		}
 		p = &phase{start: s[key], lastRequest: s[key], weights: map[string]float64{key.arm: key.weight}, arms: map[string]*tally{}}
+		p.feeds = map[string]bool{}
 		all = append(all, p)
 	}
 	return all

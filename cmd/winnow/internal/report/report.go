@@ -6,7 +6,10 @@ package report
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/winnowfeed/winnow/ingest"
@@ -27,6 +30,8 @@ type Report struct {
 // which its weights did not change.
 type Experiment struct {
 	Name string `json:"name"`
+	// Feeds names the feeds whose requests the figures cover, if the log names them.
+	Feeds []string `json:"feeds,omitempty"`
 	// Phase counts from 1 to Phases.
 	Phase  int `json:"phase"`
 	Phases int `json:"phases"`
@@ -101,6 +106,25 @@ type Interval struct {
 	Estimate float64 `json:"estimate"`
 	Low      float64 `json:"low"`
 	High     float64 `json:"high"`
+}
+
+// OnlyFeed passes on the records of one feed. If there are none, it ends in an error that
+// names the feeds that the log has.
+func OnlyFeed(feed string, records iter.Seq2[*exposure.Record, error]) iter.Seq2[*exposure.Record, error] {
+	return func(yield func(*exposure.Record, error) bool) {
+		found := map[string]bool{}
+		for r, err := range records {
+			if err == nil && r.Feed != "" {
+				found[r.Feed] = true
+			}
+			if (err != nil || r.Feed == feed) && !yield(r, err) {
+				return
+			}
+		}
+		if !found[feed] {
+			yield(nil, fmt.Errorf("the exposure log has no request to the feed %q; the feeds that it names are %q", feed, slices.Sorted(maps.Keys(found))))
+		}
+	}
 }
 
 // Build joins records with events. Both may come in any order and hold repeats.

@@ -35,7 +35,7 @@ func (p *phase) tallies(metrics []metric) (all []*tally) {
 }
 
 func (p *phase) result(metrics []metric) Experiment {
-	e := Experiment{From: p.start, To: p.lastRequest, LeftOut: p.leftOut}
+	e := Experiment{Feeds: slices.Sorted(maps.Keys(p.feeds)), From: p.start, To: p.lastRequest, LeftOut: p.leftOut}
 	tallies := p.tallies(metrics)
 	for _, t := range tallies {
 		at := func(q float64) float64 { return t.latency.quantile(q, t.requests) }
@@ -71,6 +71,7 @@ func (p *phase) notes(e Experiment) (notes []string) {
 	}
 	note(e.Phases > 1, "The weights changed, so each phase is reported apart.")
 	note(e.Phase > 1, "Some of these users may have been in another arm in an earlier phase.")
+	note(len(e.Feeds) > 1, "These figures pool %d feeds. To see one alone, give --feed.", len(e.Feeds))
 	note(e.LeftOut.ForcedUsers > 0, "Forced users left out: %d.", e.LeftOut.ForcedUsers)
 	note(e.LeftOut.UsersInTwoArms > 0, "Users left out for being seen in two arms: %d.", e.LeftOut.UsersInTwoArms)
 	note(e.LeftOut.StaleRequests > 0, "Requests left out for being served under other weights: %d.", e.LeftOut.StaleRequests)

@@ -28,6 +28,7 @@ type row struct {
 	ID   string    `json:"k"`
 	Time time.Time `json:"t"`
 
+	Feed    string         `json:"n,omitempty"`
 	Arms    []exposure.Arm `json:"a,omitempty"`
 	Items   []string       `json:"s,omitempty"`
 	Latency float64        `json:"l,omitempty"`
@@ -84,7 +85,10 @@ func (s *survey) request(r *exposure.Record) row {
 	for i, item := range r.Items {
 		items[i] = item.ID
 	}
-	return row{User: r.User, ID: r.RequestID, Time: r.Time.UTC(), Arms: r.Arms, Items: items, Latency: r.LatencyMS, Rows: r.RowsRead, Failed: r.Failed}
+	return row{
+		User: r.User, ID: r.RequestID, Time: r.Time.UTC(), Feed: r.Feed, Arms: r.Arms,
+		Items: items, Latency: r.LatencyMS, Rows: r.RowsRead, Failed: r.Failed,
+	}
 }
 
 func (s *survey) event(e ingest.Event) (row, error) {

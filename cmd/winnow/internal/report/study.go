@@ -73,12 +73,13 @@ func (s *study) distinct(rows []row) (requests, events []*row) {
 	type identity struct {
 		event bool
 		id    string
+		feed  string    // a caller may give one id to its requests to several feeds
 		time  time.Time // of a request, since one that failed may have no id
 	}
 	seen := make(map[identity]bool, len(rows))
 	for i := range rows {
 		r := &rows[i]
-		key := identity{event: r.Action != "", id: r.ID}
+		key := identity{event: r.Action != "", id: r.ID, feed: r.Feed}
 		if !key.event {
 			key.time = r.Time.UTC()
 		}
@@ -113,6 +114,9 @@ func (s *study) count(p *phase, st *stay, events []*row) {
 	for _, r := range slices.Backward(st.requests) { // so that an item keeps its earliest time
 		for _, item := range r.Items {
 			served[item] = r.Time
+		}
+		if r.Feed != "" {
+			p.feeds[r.Feed] = true
 		}
 		u.latency += r.Latency
 		u.rows += float64(r.Rows)

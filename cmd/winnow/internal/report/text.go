@@ -87,6 +87,9 @@ func summary(r *Report) string {
 
 func period(e Experiment) string {
 	text := e.From.Format(time.DateTime) + " to " + e.To.Format(time.DateTime) + " UTC"
+	if len(e.Feeds) > 0 {
+		text += ", on " + printable(strings.Join(e.Feeds, ", "))
+	}
 	if e.Phases > 1 {
 		return fmt.Sprintf("phase %d of %d, %s", e.Phase, e.Phases, text)
 	}
