@@ -3,8 +3,6 @@ package pipeline
 import (
 	"context"
 	"fmt"
-
-	"github.com/winnowfeed/winnow/internal/idset"
 )
 
 // MaxCandidates is the most that one source may offer in one request.
@@ -24,9 +22,8 @@ type Candidates struct {
 	all      []ID // excluded or not, at DetailAll
 	round    int
 	more     bool
-	taken    *idset.Set[ID] // by concurrent requests; see SharedSet
-	lost     bool           // some of the offers were taken after they were made
-	err      error
+	contention
+	err error
 }
 
 // Add offers an item with the source's own score for it, which later stages can
@@ -106,10 +103,13 @@ func (c *Candidates) HoldBack() { c.more = true }
 // Widen returns how many to offer in this round, for a source that offers n in
 // the first and holds back the rest. Each round replaces the last. It applies the
 // request's budget too, but never cuts n to less than a page.
+//
+// If concurrent requests took the source's earlier offers, the result includes spares for
+// when that happens again, so offer the best first.
 func (c *Candidates) Widen(n int) int {
 	n = max(int(float64(n)*c.run.req.Budget), min(n, c.run.req.Limit))
 	for range c.round {
 		n = min(n*roundGrowth, MaxCandidates)
 	}
-	return n
+	return c.withSpares(n)
 }

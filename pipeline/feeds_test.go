@@ -128,6 +128,9 @@ func TestFieldsFollowTheirItems(t *testing.T) {
 			t.Errorf("item %d has %v, want %v", i, got, want)
 		}
 	}
+	if text, err := page.Items[1].Fields.MarshalJSON(); string(text) != `{"tags":null,"title":"A","x":null}` {
+		t.Errorf("as JSON: %s, %v", text, err)
+	}
 	_, err = pipeline.Config{Fields: []string{"x", "titel"}}.New("test", list...)
 	if bad, ok := errors.AsType[*pipeline.FieldError](err); !ok || bad.Index != 1 || !strings.Contains(err.Error(), "tags, title, x, y") {
 		t.Errorf("a misspelt field got %v", err)

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"encoding/json"
 	"fmt"
 	"iter"
 	"maps"
@@ -44,6 +45,9 @@ func (f Fields) All() iter.Seq2[string, any] {
 		}
 	}
 }
+
+// MarshalJSON writes the fields as an object, with null for a missing value.
+func (f Fields) MarshalJSON() ([]byte, error) { return json.Marshal(maps.Collect(f.All())) }
 
 // Value returns one row in a form that JSON can hold: a float64, an int64, a string, a
 // []string for a list or a []float32 for a vector. It is nil if the value is missing or

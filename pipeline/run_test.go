@@ -44,7 +44,11 @@ func TestMergeKeepsSources(t *testing.T) {
 		pipeline.Named("left", pipelinetest.Items("a", "2", "a")),
 		pipeline.Named("right", pipelinetest.Items("3", "2")),
 		pipelinetest.Capture(pipeline.SourceScore("right"), &scores))
-	if got, want := fmt.Sprint(page.Items, scores), "[{a NaN [left]} {2 NaN [left right]} {3 NaN [right]}] [NaN 0 0]"; got != want {
+	var items []string
+	for _, item := range page.Items {
+		items = append(items, fmt.Sprintf("{%s %v %v}", item.ID, item.Score, item.Sources))
+	}
+	if got, want := fmt.Sprint(items, scores), "[{a NaN [left]} {2 NaN [left right]} {3 NaN [right]}] [NaN 0 0]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -30,7 +30,8 @@ type SharedSet interface {
 
 // sharing is what a run knows of the requests that it shares sets with.
 type sharing struct {
-	locked bool
+	locked  bool
+	refills int // how often the sources were asked again because of those requests
 	// taken holds the items that those requests have added, and is nil if there are none.
 	// It is replaced and never changed, since a source that was left behind may read it.
 	taken *idset.Set[ID]
@@ -121,6 +122,7 @@ func (r *run) unlock() {
 // that it fails, since a short page would tell the caller that the feed has run out.
 func (r *run) refill() (started bool, err error) {
 	deadline, _ := r.ctx.Deadline()
+	next := r.refills + 1
 	for _, s := range r.sources {
 		t := r.latest[s.index]
 		if !t.succeeded || !t.candidates.lost {
@@ -129,23 +131,60 @@ func (r *run) refill() (started bool, err error) {
 		if time.Until(deadline) < t.span.Duration {
 			return false, &StageError{s.name, fmt.Errorf("%w: concurrent requests took its candidates, and there is no time to ask again", ErrOverloaded)}
 		}
+		r.refills, started = next, true
 		r.unlock()
 		r.start(s, false)
-		started = true
 	}
 	return started, nil
 }
 
-// drop removes the offers that other requests have taken.
+// maxWithSpares bounds what a source is asked for on account of spares.
+const maxWithSpares = 10_000
+
+// contention is the part of [Candidates] that matters once other requests take its offers.
+//
+// A source that was asked again for only its usual number would soon lose those too, and
+// a burst of requests would call it a quadratic number of times. So it is asked for spares.
+// Later stages see no more than the usual number, and spares replace those that are taken.
+type contention struct {
+	taken   *idset.Set[ID] // before the source was called
+	refills int
+	lost    bool // some offers were taken after they were made
+	usual   int  // how many offers are not spares; 0 if the source was asked for no spares
+	spares  int  // how many offers lie past the ends of ids and scores
+}
+
+// withSpares returns how many to offer for a source that usually offers n.
+func (c *Candidates) withSpares(n int) int {
+	if c.refills == 0 {
+		return n
+	}
+	c.usual += n
+	for range c.refills {
+		n = max(n, min(n*roundGrowth, maxWithSpares))
+	}
+	return n
+}
+
+func (c *Candidates) setSparesAside() {
+	if c.spares = 0; c.usual > 0 && len(c.ids) > c.usual {
+		c.spares = len(c.ids) - c.usual
+		c.ids, c.scores = c.ids[:c.usual], c.scores[:c.usual]
+	}
+}
+
+// drop removes the offers that other requests have taken, and moves spares up.
 func (c *Candidates) drop(taken *idset.Set[ID]) {
-	kept := 0
-	for i, id := range c.ids {
+	total, kept := len(c.ids)+c.spares, 0
+	ids, scores := c.ids[:total], c.scores[:total]
+	for i, id := range ids {
 		if taken.Contains(id) {
 			c.lost = true
 			continue
 		}
-		c.ids[kept], c.scores[kept] = id, c.scores[i]
+		ids[kept], scores[kept] = id, scores[i]
 		kept++
 	}
-	c.ids, c.scores = c.ids[:kept], c.scores[:kept]
+	c.ids, c.scores = ids[:kept], scores[:kept]
+	c.setSparesAside()
 }

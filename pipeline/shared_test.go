@@ -72,6 +72,31 @@ func TestPageIsChosenAgainOnlyOnConflict(t *testing.T) {
 	}
 }
 
+func TestSparesSaveAskingASourceAThirdTime(t *testing.T) {
+	r := &rival{pages: [][]pipeline.ID{{0, 1, 2}, {3, 4, 5, 6}}}
+	var asked, ranked []int
+	source := pipeline.SourceFunc(spec{Name: "lowest"}, func(_ ctx, _ *request, out *pipeline.Candidates) error {
+		want := out.Widen(3)
+		for id := pipeline.ID(0); out.Len() < want; id++ {
+			out.Add(id, 0)
+		}
+		asked = append(asked, want)
+		return nil
+	})
+	rank := pipeline.HydratorFunc(spec{Name: "rank"}, func(_ ctx, _ *request, b *batch) error {
+		ranked = append(ranked, b.Len())
+		return nil
+	})
+	page, err := build(t, source, r.excluder(), rank).Run(t.Context(), request{User: "u", Limit: 2})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantIDs(t, page, "7", "8")
+	if !slices.Equal(asked, []int{3, 24}) || slices.Max(ranked) != 3 {
+		t.Errorf("the source was asked for %v, and batches held %v", asked, ranked)
+	}
+}
+
 func TestNoTimeToRefillIsOverloadNotAShortPage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rival{pages: [][]pipeline.ID{{0, 1, 2}}}

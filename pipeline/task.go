@@ -132,7 +132,7 @@ func (t *task) bind() {
 	}
 	if s.kind == KindSource {
 		t.candidates.ctx, t.candidates.run, t.candidates.round = t.ctx, r, r.round
-		t.candidates.taken = r.taken
+		t.candidates.taken, t.candidates.refills = r.taken, r.refills
 	}
 	if s.source != nil {
 		t.offered = r.offers[s.source.index]
@@ -223,6 +223,7 @@ func (t *task) settle(err error) error {
 		t.shared, _ = t.set.(SharedSet)
 	}
 	if t.step.kind == KindSource {
+		t.candidates.setSparesAside()
 		r.offers[t.step.index] = &t.candidates
 		t.span.In, t.span.Out = t.candidates.offered, t.candidates.Len()
 	}

@@ -174,6 +174,7 @@ func TestOneRequest(t *testing.T) {
 	r.want(t, map[string]float64{
 		"winnow.request.duration{method=/v1/feed,outcome=OK}":                  1,
 		"winnow.request.duration{method=unknown,outcome=NotFound}":             1,
+		"winnow.feed.duration{feed=home,outcome=OK}":                           1,
 		"winnow.stage.duration{feed=home,outcome=OK,stage=my_filter}":          1,
 		"winnow.stage.candidates{feed=home,outcome=OK,stage=my_filter}":        2,
 		"winnow.stage.duration{feed=home,outcome=Unavailable,stage=my_loader}": 1,
@@ -243,7 +244,7 @@ func TestDryRunIsNotRecorded(t *testing.T) {
 	r, feed := newRecorder(), must(pipeline.New("home", pipelinetest.Items("1")))
 	for spans, dry := range []bool{true, false} {
 		must(feed.Run(r.Context(t.Context()), pipeline.Request{User: "u", DryRun: dry}))
-		if len(r.spans.Started()) != spans || len(r.series()) != 2*spans {
+		if len(r.spans.Started()) != spans || len(r.series()) != 3*spans {
 			t.Errorf("with DryRun %v, there are %d spans and the series %v", dry, len(r.spans.Started()), r.series())
 		}
 	}

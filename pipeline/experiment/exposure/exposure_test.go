@@ -44,7 +44,7 @@ func readAll(path string) (records []*exposure.Record, err error) {
 func TestPagesAreLoggedAndReadBack(t *testing.T) {
 	dir := t.TempDir()
 	log := exposure.New(must(exposure.Files(dir)), exposure.Config{})
-	feed, req := log.Wrap(newFeed()), pipeline.Request{User: "u", Arms: []pipeline.Arm{{Experiment: "e", Name: "b", Weight: 0.5}}}
+	feed, req := log.Wrap(newFeed()), pipeline.Request{User: "u", Seeds: []string{"s"}, Arms: []pipeline.Arm{{Experiment: "e", Name: "b", Weight: 0.5}}}
 	page := must(feed.Run(t.Context(), req))
 	must(feed.Run(t.Context(), pipeline.Request{User: "dry", DryRun: true}))
 	gone, cancel := context.WithCancel(t.Context())
@@ -58,6 +58,9 @@ func TestPagesAreLoggedAndReadBack(t *testing.T) {
 	records := must(readAll(dir))
 	if len(records) != 2 || records[0].RequestID != page.RequestID || records[0].Failed || !records[1].Failed || records[1].Arms[0].Name != "b" {
 		t.Fatalf("got %+v", records)
+	}
+	if r := records[0]; r.Feed != "home" || fmt.Sprint(r.Seeds) != "[s]" {
+		t.Errorf("the feed is %q, and the seeds %q", r.Feed, r.Seeds)
 	}
 	first, second := records[0].Items[0], records[0].Items[1]
 	got := fmt.Sprintln(first.ID, *first.Score, first.Features, second.Position, second.ID, second.Score, second.Features)
