@@ -124,7 +124,7 @@ func (g *Guard) enter(ctx context.Context, user string, now time.Time) (slot boo
 	g.control.advance(now)
 	g.admit()
 	if _, again := g.users[user]; again && g.queue.Len() == 0 {
-		// One user's requests mostly wait for each other, under a limit of their own.
+		// One user's requests have a limit of their own, and wait for each other's lock.
 		// Counting them would let one user slow the feed down for all.
 		g.mu.Unlock()
 		return false, nil

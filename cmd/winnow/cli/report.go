@@ -15,9 +15,9 @@ import (
 
 func reportCommand() *cobra.Command {
 	var (
-		dir, log, page string
-		from           inputFlags
-		asJSON         bool
+		dir, log, page, feed string
+		from                 inputFlags
+		asJSON               bool
 	)
 	cmd := &cobra.Command{
 		Use:   "report --exposures DIR --events FILE",
@@ -38,7 +38,11 @@ func reportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			result, err := report.Build(cmd.Context(), exposure.Read(log), events)
+			records := exposure.Read(log)
+			if feed != "" {
+				records = report.OnlyFeed(feed, records)
+			}
+			result, err := report.Build(cmd.Context(), records, events)
 			if err != nil {
 				return err
 			}
@@ -58,6 +62,7 @@ func reportCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&log, "exposures", "", "folder or file of the exposure log; the default is exposures in --data")
 	cmd.Flags().StringVar(&dir, "data", "", "folder of the store, which is not opened, so serve may be running")
+	cmd.Flags().StringVar(&feed, "feed", "", "read only the requests to this feed")
 	cmd.Flags().StringVar(&page, "html", "", "also write a page with plots to this file")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON in place of tables")
 	from.addEventsTo(cmd)
