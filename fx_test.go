@@ -122,3 +122,17 @@ func TestProvideRefusesWhatWouldBeIgnored(t *testing.T) {
 		}
 	}
 }
+
+func TestModuleEndsTheApplicationWhenTheServiceStops(t *testing.T) {
+	cfg := winnow.Config{InMemory: true, Server: winnow.ServerConfig{HTTP: "localhost:0", GRPC: winnow.Off}}
+	var svc *winnow.Service
+	app := fxtest.New(t, winnow.Module, fx.Supply(cfg), fx.Populate(&svc))
+	defer app.RequireStart().RequireStop()
+
+	if err := svc.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if signal := <-app.Wait(); signal.ExitCode != 1 {
+		t.Errorf("the application ends with the code %d, want 1", signal.ExitCode)
+	}
+}
