@@ -1,0 +1,20 @@
+name: shortvideo
+data: data
+server: {admin: "localhost:9100"}
+
+features:
+  counters:
+    - {name: views_7d, actions: [view], window: 7d}
+    - {name: likes_7d, actions: [like], window: 7d}
+  attributes:
+    - {name: title, type: label}
+    - {name: creator, type: label}
+
+feeds:
+  # The stages of these three are in Go.
+  home: {fields: [title, creator]}
+  following: {fields: [title, creator]}
+  related: {fields: [title, creator]}
+  # This one orders the caller's own candidates, such as search results, and hides none.
+  rerank:
+    pipeline: [given, {stage: fetch, features: [views_7d, likes_7d]}, quality, top]
