@@ -11,6 +11,9 @@ import pandas as pd
 RISING = ["formula", "alike", "taste", "genre_share", "mean_rating", "liked_1y", "liked_3y", "rated_90d"]
 FREE = ["freshness", "user_liked", "user_rated_30d"]
 
+# Callers can choose the id of a live request, so it does not tell requests apart by itself.
+REQUEST = ["request_id", "user", "time"]
+
 ROUNDS = 80
 PARAMS = {
     "objective": "lambdarank",
@@ -33,8 +36,8 @@ PARAMS = {
 def train(rows: pd.DataFrame) -> lgb.Booster:
     """Fit a ranker to rows in which each request's candidates are together."""
     # A request with no relevant candidate says nothing about order.
-    rows = rows[rows.groupby("request_id")["label"].transform("max") > 0]
-    sizes = rows.groupby("request_id", sort=False).size()
+    rows = rows[rows.groupby(REQUEST)["label"].transform("max") > 0]
+    sizes = rows.groupby(REQUEST, sort=False).size()
     return lgb.train(PARAMS, lgb.Dataset(rows[RISING + FREE], rows["label"], group=sizes), ROUNDS)
 
 
@@ -44,7 +47,7 @@ def main() -> None:
     parser.add_argument("model", type=Path, help="the model file to write")
     args = parser.parse_args()
 
-    booster = train(pd.read_parquet(args.rows, columns=["request_id", "label", *RISING, *FREE]))
+    booster = train(pd.read_parquet(args.rows, columns=[*REQUEST, "label", *RISING, *FREE]))
     # A server may be watching the file, and must never see half of it.
     draft = args.model.with_name(args.model.name + ".tmp")
     booster.save_model(draft)
