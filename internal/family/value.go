@@ -1,7 +1,7 @@
 // Package family encodes the rows of feature families and decodes them into
 // columns. Decoding never panics and never misreads: a value of another type or
 // dimension is missing, and a malformed one is an error. A [Layout] is immutable
-// and a [Decoder] is for one goroutine. docs/guides/families.md has the formats.
+// and a [Decoder] is for one goroutine. docs/internals/families.md has the formats.
 package family
 
 import (

@@ -10,7 +10,11 @@ import (
 	"testing"
 )
 
-const root = "../../.."
+const (
+	root = "../../.."
+	// The tutorial's blocks build on each other, so examples/internal/packagetest runs them in order.
+	tutorial = "docs/tutorial.md"
+)
 
 // A passage is text from a page, and where it begins.
 type passage struct {
@@ -23,12 +27,13 @@ func (p passage) String() string { return fmt.Sprintf("%s:%d", p.file, p.line) }
 
 // A page is a Markdown file.
 type page struct {
+	file   string
 	prose  []passage            // the lines outside fences
 	blocks map[string][]passage // by what follows the opening fence
 }
 
 func readPage(t *testing.T, file string) page {
-	p := page{blocks: map[string][]passage{}}
+	p := page{file: file, blocks: map[string][]passage{}}
 	var (
 		open *passage
 		kind string
@@ -65,9 +70,12 @@ func manual(t *testing.T) (pages []page) {
 	return pages
 }
 
-// blocks returns the manual's fenced blocks of the given kinds.
+// blocks returns the manual's fenced blocks of the given kinds, less the tutorial's.
 func blocks(t *testing.T, kinds ...string) (found []passage) {
 	for _, p := range manual(t) {
+		if p.file == tutorial {
+			continue
+		}
 		for _, kind := range kinds {
 			found = append(found, p.blocks[kind]...)
 		}
@@ -83,7 +91,7 @@ func TestBlocksAreOfKnownKinds(t *testing.T) {
 	known := []string{"go", "yaml", "yaml foreign", "sh", "http", "", "text", "json", "python", "sql", "promql"}
 	for _, p := range manual(t) {
 		for kind, found := range p.blocks {
-			if !slices.Contains(known, kind) {
+			if p.file != tutorial && !slices.Contains(known, kind) {
 				t.Errorf("%s: a block of %q; the kinds are %q", found[0], kind, known)
 			}
 		}

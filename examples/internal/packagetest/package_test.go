@@ -47,6 +47,10 @@ func TestIntegrationOutsideTheCheckout(t *testing.T) {
 		useProxy(t, fromZip, version)
 		serveQuickstart(t, version)
 	})
+	t.Run("tutorial", func(t *testing.T) {
+		useProxy(t, fromZip, version)
+		followTutorial(t)
+	})
 	t.Run("install", func(t *testing.T) {
 		useProxy(t, fromZip, version)
 		bin := t.TempDir()
