@@ -240,6 +240,8 @@ components:
         value:
           description: A rating, a watch time or the like.
           type: [number, "null"]
+          minimum: -1.0e+18
+          maximum: 1.0e+18
     EventsResponse:
       type: object
       required: [accepted, duplicates, too_old]
