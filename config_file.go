@@ -120,6 +120,7 @@ func (c Config) refuseIgnoredKeys() error {
 		{len(c.FeatureStore.Remote) == 0, featureStore, credentials, noPeers},
 		{len(c.History.Remote) > 0 && c.Scylla == nil, history, rateLimit, "this process keeps no history; set it on the replicas under remote"},
 		{!c.sharesFeatures() && len(c.Features.Families) == 0, featureStore, rateLimit, "it limits reads of families and of shared stores, and there are none"},
+		{c.Kafka != nil && !c.Kafka.Consume && !c.sharesFeatures(), c.at.Section("kafka"), []string{"consume"}, "no other process can count events into the embedded store"},
 		{c.Kafka != nil && c.Kafka.SASL.Username == "", c.at.Section("kafka").Section("sasl"), []string{"mechanism"}, "there is no username"},
 	} {
 		for _, key := range rule.keys {

@@ -138,9 +138,13 @@ func (s *Service) openAPI() (err error) {
 		s.tasks = append(s.tasks, s.watchConfig)
 	}
 
+	guards := overload.NewGuards(stores.cfg.Overload.guardConfig())
+	for _, feed := range s.pipelines() {
+		guards.For(feed.Name()) // Made now, so that the metrics have its limit before its first request.
+	}
+
 	// The admin page gets the bare pipelines, so that neither the guards nor the exposure
 	// log sees its dry runs.
-	guards := overload.NewGuards(stores.cfg.Overload.guardConfig())
 	s.admin.Handle("/", admin.NewLive(func() ([]*pipeline.Pipeline, admin.Config) {
 		set := s.current.Load()
 		return set.pipelines, admin.Config{Experiments: set.experiments, Features: stores.features, Guards: guards, Telemetry: s.telemetry}
@@ -180,7 +184,6 @@ func (s *Service) openServer(feeds pipeline.Runner, opts ...server.Option) error
 func (s *Service) Run(ctx context.Context) error {
 	err := s.Start(ctx)
 	if err == nil {
-		s.log.Info("serving", "http", s.HTTPAddr(), "grpc", s.GRPCAddr(), "admin", s.AdminAddr())
 		err = s.Wait(ctx)
 	}
 	return errors.Join(err, s.Close())
