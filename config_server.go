@@ -15,7 +15,7 @@ import (
 	"github.com/winnowfeed/winnow/pipeline/server"
 )
 
-// Off, as an address in a [ServerConfig], turns that listener off.
+// Off is the address that turns a listener of a [ServerConfig] off.
 const Off = "off"
 
 // TokenVariable names the environment variable that holds the token if the config has none.

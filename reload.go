@@ -54,7 +54,10 @@ func (s *Service) newFeedSet(ctx context.Context, cfg Config) (*feedSet, error) 
 //
 // A running service calls Reload by itself within a second of each change to the file, and
 // logs the result. Only a config from [LoadConfig] has a file.
-func (s *Service) Reload(ctx context.Context) error {
+func (s *Service) Reload(ctx context.Context) error { return s.reload(ctx, nil) }
+
+// reload is Reload, but if want is not nil it applies the file only if it still has that text.
+func (s *Service) reload(ctx context.Context, want []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.stores.latest.Load()
@@ -67,6 +70,9 @@ func (s *Service) Reload(ctx context.Context) error {
 	file, err := LoadConfig(old.path)
 	if err != nil {
 		return err
+	}
+	if want != nil && !bytes.Equal(file.text, want) {
+		return errors.New("the file changed while it was being read")
 	}
 	// An empty file is a good config, but at a reload it is far likelier a write cut short.
 	if len(bytes.TrimSpace(file.text)) == 0 {
@@ -149,7 +155,7 @@ func (s *Service) watchConfig(ctx context.Context) error {
 			return nil
 		case <-time.After(pollInterval):
 		}
-		text, _ := yamlfile.ReadText(path) // If it cannot be read, Reload reports why.
+		text, _ := yamlfile.ReadText(path) // If it cannot be read, reload reports why.
 		// Half of a file can be a good config, so wait until it has stopped changing.
 		settled := bytes.Equal(text, previous)
 		previous = text
@@ -157,7 +163,7 @@ func (s *Service) watchConfig(ctx context.Context) error {
 			continue
 		}
 		tried = text
-		if err := s.Reload(ctx); err == nil {
+		if err := s.reload(ctx, text); err == nil {
 			s.log.Info("reloaded the config", "file", path)
 		} else if ctx.Err() == nil {
 			s.log.Error("the config was refused; the last good one goes on serving", "error", err)

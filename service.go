@@ -175,8 +175,20 @@ func (s *Service) openServer(feeds pipeline.Runner, opts ...server.Option) error
 		server.WithReadiness(s.storesReady),
 		server.WithReadiness(s.warmUp))
 	s.server = server.New(feeds, slices.Concat(configured, opts, s.stores.opts.server)...)
-	s.tasks = append(s.tasks, s.server.Wait)
+	s.tasks = append(s.tasks, s.serve)
 	return nil
+}
+
+// serve waits for ctx to end, and then drains the server. The stores are told first, since
+// requests in flight must stop relying on this process's own gRPC listener.
+func (s *Service) serve(ctx context.Context) error {
+	serving, drain := context.WithCancel(context.WithoutCancel(ctx))
+	defer drain()
+	context.AfterFunc(ctx, func() {
+		s.stores.stopping.Store(true)
+		drain()
+	})
+	return s.server.Wait(serving)
 }
 
 // Run serves until ctx ends, lets the requests in flight finish, and closes the service.
@@ -208,7 +220,6 @@ func (s *Service) Start(ctx context.Context) error {
 
 	life, stop := context.WithCancel(s.telemetry.Context(context.WithoutCancel(ctx)))
 	group, life := errgroup.WithContext(life)
-	context.AfterFunc(life, func() { s.stores.stopping.Store(true) })
 	for _, task := range s.tasks {
 		group.Go(func() error { return task(life) })
 	}
