@@ -54,10 +54,11 @@ func TestIntegrationServesFromScyllaAndKafka(t *testing.T) {
 	api, want := testproc.API("http://"+httpAddr), []string{"rising", "fading"}
 	eventually(t, func() error { return api.Post("/v1/events", map[string]any{"events": events}, nil) })
 	expectPage := func(user string) error {
-		if page, err := api.Feed(user, 5); err != nil || !slices.Equal(page, want) {
-			return fmt.Errorf("the page of %s is %q, %v; want %q", user, page, err, want)
+		page, err := api.Feed(user, 5)
+		if err == nil && !slices.Equal(page, want) {
+			return fmt.Errorf("the page of %s is %q, want %q", user, page, want)
 		}
-		return nil
+		return err
 	}
 	eventually(t, func() error { return expectPage("tester") })
 	check(t, expectPage("tester")) // The tester's arm allows repeats.

@@ -45,6 +45,7 @@ func newRelatedFeed() winnow.Option {
 			stages.SimilarToSeeds(env.Features),
 			stages.DropSeen(env.History),
 			stages.Fetch(env.Features, title, creator),
+			stages.WeightedSum(stages.Weight(pipeline.SourceScore("similar"), 1)),
 			stages.Top(),
 			stages.MarkSent(env.History),
 		}

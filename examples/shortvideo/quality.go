@@ -18,6 +18,8 @@ var qualityModule = fx.Module("quality", fx.Provide(newQualityScorer), winnow.Pr
 // views and no likes, so that one like from one viewer does not put it on top.
 type qualityScorer struct{ priorViews experiment.Param[float64] }
 
+var _ pipeline.Scorer = qualityScorer{}
+
 func newQualityScorer() qualityScorer {
 	return qualityScorer{experiment.Float("quality.prior_views", 20).Between(1, 10_000)}
 }
