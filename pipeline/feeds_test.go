@@ -107,7 +107,7 @@ func TestFieldsFollowTheirItems(t *testing.T) {
 	title, tags := pipeline.Label("title"), pipeline.List("tags")
 	list := stages{
 		pipelinetest.Items("a", "b"), pipelinetest.Fill(title, "A", "B"), pipelinetest.Fill(x, math.NaN(), 2), pipelinetest.Fill(y, 8, 9),
-		pipeline.HydratorFunc(spec{Name: "tags", Writes: keys{tags}}, func(_ ctx, req *request, b *batch) error {
+		pipeline.HydratorFunc(spec{Name: "tags", Writes: keys{tags}}, func(_ ctx, _ *request, b *batch) error {
 			tags.In(b)[1] = []pipeline.ID{pipeline.IDOf("jazz")}
 			b.Data(tags).Namer = func(ctx, []pipeline.ID, []pipeline.ID) ([]string, error) { return []string{"jazz"}, nil }
 			return nil
