@@ -3,7 +3,6 @@ package winnow
 import (
 	"context"
 	"errors"
-	"time"
 
 	"go.opentelemetry.io/otel/metric"
 	"google.golang.org/grpc/codes"
@@ -12,9 +11,6 @@ import (
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/ingest/kafka"
 )
-
-// sweepInterval is how often a writer deletes expired data.
-const sweepInterval = time.Hour
 
 // openEvents decides what becomes of the events that the service is sent. They go to Kafka
 // if the config has it, and otherwise straight to the store if this process can write.
@@ -36,31 +32,9 @@ func (s *Service) openEvents(ctx context.Context) error {
 		s.events = readOnly{why}
 		return nil //nolint:nilerr // The error is for whoever sends events.
 	}
-	writer, err := s.openWriter(ctx, "serve")
+	writer, err := s.stores.newWriter(ctx, "serve")
 	s.events, s.eraseEvents = writer, writer.Erase
 	return err
-}
-
-// openWriter makes this process the writer, and has it delete expired data while it runs.
-func (s *Service) openWriter(ctx context.Context, role string) (*ingest.Writer, error) {
-	writer, err := s.stores.newWriter(ctx, role)
-	if err != nil {
-		return nil, err
-	}
-	s.tasks = append(s.tasks, func(ctx context.Context) error {
-		for {
-			err := errors.Join(writer.Sweep(ctx), s.stores.local.SweepFamilies(ctx, time.Now()))
-			if err != nil && ctx.Err() == nil {
-				s.log.Error("deleting expired data", "error", err)
-			}
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(sweepInterval):
-			}
-		}
-	})
-	return writer, nil
 }
 
 // consumeKafka makes this process the writer, and has it count the events of the topic.
@@ -74,7 +48,7 @@ func (s *Service) consumeKafka(ctx context.Context, role string) error {
 	if err != nil {
 		return err
 	}
-	writer, err := s.openWriter(ctx, role)
+	writer, err := s.stores.newWriter(ctx, role)
 	if err != nil {
 		return err
 	}

@@ -42,7 +42,7 @@ func (s *Stores) newWriter(ctx context.Context, role string) (*ingest.Writer, er
 	logRebuild := sync.OnceFunc(func() {
 		s.log.Info("the config needs data that the store lacks; building it from the stored events")
 	})
-	opts := append(s.cfg.Events.WriterOptions(), ingest.WithRebuildProgress(func(int) { logRebuild() }))
+	opts := append(s.cfg.Events.WriterOptions(), ingest.WithBuildProgress(func(ingest.BuildProgress) { logRebuild() }))
 	if s.cfg.sharesHistory(s.opts) {
 		opts = append(opts, ingest.WithSharedHistory(s.history))
 	}

@@ -46,7 +46,7 @@ func (s *Seen) Reason(id pipeline.ID) string {
 // and Items set. They are valid until s is released.
 func (s *Seen) Rows(kind Kind) []Row {
 	if kind != Sent || s.claimed.Len() == 0 {
-		return s.of(kind).rows
+		return s.of(kind).encodedRows()
 	}
 	return append([]Row{NewRow("", Sent, s.claimedAt, s.claimed.IDs())}, s.of(Sent).rows...)
 }
@@ -103,6 +103,7 @@ type scan struct {
 	kind    Kind
 	rows    []Row
 	bytes   []byte // behind the rows' Items
+	views   []View // behind the rows' Views
 	err     error
 }
 
@@ -143,12 +144,15 @@ func (s *scan) load(ctx context.Context, store Store, user string, now time.Time
 
 func (s *scan) reset(kind Kind, want int) {
 	s.ids.Reset(0)
-	*s = scan{ids: s.ids, pending: s.pending[:0], want: want, kind: kind, rows: s.rows[:0], bytes: s.bytes[:0]}
+	*s = scan{ids: s.ids, pending: s.pending[:0], want: want, kind: kind, rows: s.rows[:0], bytes: s.bytes[:0], views: s.views[:0]}
 }
 
 // add takes a row, and reports whether the window has room for more. Ids go into
 // the set only when they may fill the window, so that it is sized just once.
 func (s *scan) add(row Row) bool {
+	if row.Views != nil {
+		return s.addViews(row)
+	}
 	s.bytes = append(s.bytes, row.Items...)
 	s.rows = append(s.rows, Row{Kind: s.kind, Time: row.Time, Items: s.bytes[len(s.bytes)-len(row.Items):]})
 	if s.pending, s.err = Decode(s.pending, row.Items); s.err != nil {
@@ -159,6 +163,45 @@ func (s *scan) add(row Row) bool {
 		s.flush()
 	}
 	return s.ids.Len() < s.want
+}
+
+// addViews takes as many of a row's views as the window has room for.
+func (s *scan) addViews(row Row) bool {
+	taken := 0
+	for taken < len(row.Views) && s.ids.Len() < s.want {
+		// Each of these could be new, and fill the window.
+		end := taken + min(s.want-s.ids.Len()-len(s.pending), len(row.Views)-taken)
+		for _, v := range row.Views[taken:end] {
+			s.pending = append(s.pending, v.ID)
+		}
+		if taken = end; s.ids.Len()+len(s.pending) >= s.want {
+			s.flush()
+		}
+	}
+	// Views of one instant have no order, so the window does not end between them.
+	for ; taken < len(row.Views) && row.Views[taken].Millis == row.Views[taken-1].Millis; taken++ {
+		s.pending = append(s.pending, row.Views[taken].ID)
+	}
+	s.views = append(s.views, row.Views[:taken]...)
+	s.rows = append(s.rows, Row{Kind: s.kind, Time: row.Time, Views: s.views[len(s.views)-taken:]})
+	return s.ids.Len() < s.want
+}
+
+// encodedRows returns the rows with their Items set. Views are encoded only here, since a feed
+// needs no more than their ids.
+func (s *scan) encodedRows() []Row {
+	if len(s.views) == 0 {
+		return s.rows
+	}
+	var rows []Row
+	for _, row := range s.rows {
+		if row.Views == nil {
+			rows = append(rows, row)
+		} else {
+			rows = AppendRows(rows, "", s.kind, row.Views)
+		}
+	}
+	return rows
 }
 
 func (s *scan) flush() {

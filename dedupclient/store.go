@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/winnowfeed/winnow/pipeline"
 )
 
 // A Kind names one of a user's histories.
@@ -42,6 +44,34 @@ type Row struct {
 	Tie uint64
 	// Items is the encoded ids.
 	Items []byte
+	// Views is how a [Store] that keeps single views passes on many at once, latest first, in
+	// place of Items and Tie. It is only for [Store.ScanHistory].
+	Views []View
+}
+
+// A View is one item in a history, and its time in Unix milliseconds.
+type View struct {
+	ID     pipeline.ID
+	Millis int64
+}
+
+// AppendRows appends the rows that hold views, which must be latest first. Viewed items share a
+// row for each minute. A signal keeps its own time, since the rules of intent compare them.
+func AppendRows(rows []Row, user string, kind Kind, views []View) []Row {
+	period := time.Millisecond
+	if kind == Viewed {
+		period = time.Minute
+	}
+	var ids []pipeline.ID
+	for len(views) > 0 {
+		latest := time.UnixMilli(views[0].Millis)
+		start := latest.Truncate(period).UnixMilli()
+		for ids = ids[:0]; len(views) > 0 && views[0].Millis >= start; views = views[1:] {
+			ids = append(ids, views[0].ID)
+		}
+		rows = append(rows, NewRow(user, kind, latest, ids))
+	}
+	return rows
 }
 
 // A Store keeps history rows. It must be safe for concurrent use.
@@ -49,8 +79,8 @@ type Store interface {
 	// AppendHistory stores rows durably before it returns.
 	AppendHistory(ctx context.Context, rows []Row) error
 	// ScanHistory passes the user's rows from since on, inclusive, to yield,
-	// newest first, until yield returns false. Items is valid only during the
-	// call. The reader expects to stop within about limit rows: a store may
+	// newest first, until yield returns false. Items and Views are valid only
+	// during the call. The reader expects to stop within about limit rows: a store may
 	// size its reads by that, but must go on if asked.
 	ScanHistory(ctx context.Context, user string, kind Kind, since time.Time, limit int, yield func(Row) bool) error
 	// EraseHistory removes every row of the user.

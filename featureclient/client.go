@@ -52,7 +52,8 @@ type Client struct {
 	catalog
 	families
 
-	exclusive bool // no other process writes the store
+	live      LiveStore // the store, if it is one
+	exclusive bool      // no other process writes the store
 	staleness time.Duration
 	started   time.Time
 	limiter   *hotkey.Limiter[uint64]
@@ -120,6 +121,7 @@ func New(store Store, schema Schema, opts ...Option) (*Client, error) {
 	c.views, _ = lru.New[string, *view](maxViews)
 	c.names, _ = lru.New[pipeline.ID, string](cachedNames)
 	c.elements, _ = lru.New[pipeline.ID, string](cachedNames)
+	c.live, _ = store.(LiveStore)
 	if s, ok := store.(exclusiveStore); ok {
 		c.exclusive = s.Exclusive()
 	}
@@ -167,10 +169,10 @@ func (c *Client) Wrote(u Update) {
 		c.Invalidate(name)
 	}
 	for _, t := range u.Tiles {
-		c.forget(t.Entity, []pipeline.ID{t.ID})
+		c.Forget(t.Entity, []pipeline.ID{t.ID})
 	}
 	for _, a := range u.Attributes {
-		c.forget(a.Entity, []pipeline.ID{a.ID})
+		c.Forget(a.Entity, []pipeline.ID{a.ID})
 	}
 }
 
@@ -185,8 +187,16 @@ func (c *Client) Invalidate(names ...string) {
 	c.lists.forget(names)
 }
 
-// forget drops what is cached of the given entities, after a write.
-func (c *Client) forget(entity string, ids []pipeline.ID) {
+// ForgetLists drops what is cached of the lists that events change. A client of a [LiveStore]
+// caches none of them.
+func (c *Client) ForgetLists() {
+	if c.live == nil {
+		c.lists.forget(nil)
+	}
+}
+
+// Forget drops what is cached of some ids of an entity, after a write.
+func (c *Client) Forget(entity string, ids []pipeline.ID) {
 	entityID := xxhash.Sum64String(entity)
 	for _, id := range ids {
 		c.rows.version(entityID, id).Add(1)

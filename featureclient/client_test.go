@@ -32,12 +32,15 @@ func check(err error) {
 	}
 }
 
-// A spyStore counts reads, and runs a hook between reading lists and returning them.
+// A spyStore counts reads, and runs a hook between reading lists and returning them. It
+// is no [featureclient.LiveStore], so a client reads its tiles and stored lists.
 type spyStore struct {
-	*embedded.Store
+	ingest.Store
 	tileReads, listReads int
 	afterLists           func()
 }
+
+func (*spyStore) Exclusive() bool { return true }
 
 func (s *spyStore) ReadTiles(ctx context.Context, entity string, ids []pipeline.ID, tiles []featureclient.Tile, yield func(int, int, []byte) error) error {
 	s.tileReads++
@@ -54,9 +57,14 @@ func (s *spyStore) ReadLists(ctx context.Context, names []string) ([][]byte, err
 	return lists, err
 }
 
-func setUp(t *testing.T, attributes ...featureclient.Attribute) (*spyStore, *featureclient.Client, *ingest.Writer) {
-	store := &spyStore{Store: must(embedded.Open("", embedded.InMemory()))}
+func newSpyStore(t *testing.T) *spyStore {
+	store := must(embedded.Open("", embedded.InMemory()))
 	t.Cleanup(func() { check(store.Close()) })
+	return &spyStore{Store: store}
+}
+
+func setUp(t *testing.T, attributes ...featureclient.Attribute) (*spyStore, *featureclient.Client, *ingest.Writer) {
+	store := newSpyStore(t)
 	schema := featureclient.DefaultSchema()
 	schema.Attributes = attributes
 	c := must(featureclient.New(store, schema))
@@ -128,7 +136,9 @@ func TestAttributes(t *testing.T) {
 }
 
 func TestCorruptValuesAreNamedAndMissing(t *testing.T) {
-	store, c, _ := setUp(t, featureclient.Attribute{Name: "price", Type: pipeline.TypeFloat})
+	store, schema := newSpyStore(t), featureclient.DefaultSchema()
+	schema.Attributes = []featureclient.Attribute{{Name: "price", Type: pipeline.TypeFloat}}
+	c := must(featureclient.New(store, schema))
 	check(store.WriteFeatures(t.Context(), featureclient.Update{
 		Tiles:      []featureclient.TileRow{{Entity: "item", ID: 7, Row: []byte{1, 2, 3}}},
 		Attributes: []featureclient.AttributeRow{{Entity: "item", ID: 7, Row: []byte{9}}},

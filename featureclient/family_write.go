@@ -64,7 +64,7 @@ func (c *Client) PutFamily(ctx context.Context, name string, now time.Time, rows
 			return fmt.Errorf("%w: family %s: rows[%d] (id %.64q): %w", pipeline.ErrInvalid, name, i, row.ID, err)
 		}
 	}
-	defer c.forget(t.Entity, ids) // a write that fails may have stored some
+	defer c.Forget(t.Entity, ids) // a write that fails may have stored some
 	if err := c.writeFamily(ctx, &w); err != nil {
 		return fmt.Errorf("write family %s: %w", name, err)
 	}

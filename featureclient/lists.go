@@ -47,15 +47,33 @@ func (c *Client) Lists(ctx context.Context, names ...string) ([][]Entry, error) 
 	if i := slices.IndexFunc(names, notAList); i >= 0 {
 		return nil, fmt.Errorf("%w: list name %q is reserved", pipeline.ErrInvalid, names[i])
 	}
-	loaded := make([]*cachedList, len(names))
-	if err := c.load(ctx, names, loaded); err != nil {
-		return nil, err
-	}
 	lists := make([][]Entry, len(names))
-	for i, l := range loaded {
-		lists[i] = l.Entries
+	if c.live == nil {
+		return lists, c.loadEntries(ctx, names, lists)
+	}
+	others, err := c.live.ReadEntries(ctx, names, lists)
+	if err != nil {
+		return nil, fmt.Errorf("read lists: %w", err)
+	}
+	pipeline.CountRows(ctx, len(names)-len(others))
+	for _, i := range others {
+		if err := c.loadEntries(ctx, names[i:i+1], lists[i:i+1]); err != nil {
+			return nil, err
+		}
 	}
 	return lists, nil
+}
+
+// loadEntries reads stored lists through the cache.
+func (c *Client) loadEntries(ctx context.Context, names []string, into [][]Entry) error {
+	loaded := make([]*cachedList, len(names))
+	if err := c.load(ctx, names, loaded); err != nil {
+		return err
+	}
+	for i, l := range loaded {
+		into[i] = l.Entries
+	}
+	return nil
 }
 
 func (c *Client) load(ctx context.Context, names []string, into []*cachedList) error {

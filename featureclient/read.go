@@ -92,13 +92,27 @@ func (c *Client) readCounters(ctx context.Context, entity string, ids []pipeline
 			ask(n, d.Floats)
 		}
 	}
-	if err := tile.Count(ctx, c.store, entity, ids, c.sizes, now, queries...); err != nil {
+	if err := c.count(ctx, entity, ids, now, queries); err != nil {
 		return err
 	}
 	for _, d := range columns {
 		c.counters[feature{entity, d.Name}].fill(d, answers)
 	}
 	return nil
+}
+
+// count answers queries from a live store, or else from tiles.
+func (c *Client) count(ctx context.Context, entity string, ids []pipeline.ID, now int64, queries []tile.Query) error {
+	if c.live != nil && len(queries) > 0 {
+		asked := make([]CounterQuery, len(queries))
+		for i, q := range queries {
+			asked[i] = CounterQuery{Filter: q.Filter, Window: q.Window, Aggregate: Aggregate(q.Aggregate), Values: q.Counts}
+		}
+		if counted, err := c.live.ReadCounters(ctx, entity, ids, now, asked); counted || err != nil {
+			return err
+		}
+	}
+	return tile.Count(ctx, c.store, entity, ids, c.sizes, now, queries...)
 }
 
 // keyed reports whether the store's counts are by the ids that the schema means.

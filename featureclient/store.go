@@ -2,6 +2,7 @@ package featureclient
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"github.com/winnowfeed/winnow/internal/tile"
@@ -68,6 +69,30 @@ type AttributeRow struct {
 type ColumnReader interface {
 	// ReadColumns is [Client.Read], for columns that have their types.
 	ReadColumns(ctx context.Context, entity string, ids []pipeline.ID, at time.Time, into []*pipeline.Data) error
+}
+
+// A LiveStore is a [Store] that counts events itself, and keeps what they change in memory, as
+// the embedded store does. A client asks it for values, and is spared their stored forms.
+type LiveStore interface {
+	// ReadCounters answers queries as of a minute since the Unix epoch. It reports false for an
+	// entity that it does not count, whose tiles are then read.
+	ReadCounters(ctx context.Context, entity string, ids []pipeline.ID, minute int64, queries []CounterQuery) (bool, error)
+	// ReadEntries fills in the newest, recent and similar lists among the names, and returns the
+	// indexes of the others. Nobody may change a list.
+	ReadEntries(ctx context.Context, names []string, into [][]Entry) (others []int, err error)
+	// ReadTop returns a top list as of a minute, or nil if it has no such list.
+	ReadTop(ctx context.Context, name string, minute int64) (iter.Seq[Entry], error)
+}
+
+// A CounterQuery asks a [LiveStore] for one counter.
+type CounterQuery struct {
+	// Filter is the hash of the events that count, as in a tile's row.
+	Filter uint64
+	// Window is in minutes, and 0 for all time.
+	Window    int64
+	Aggregate Aggregate
+	// Values takes the answer, a slot for each id.
+	Values []float64
 }
 
 // An exclusiveStore can say that no other process writes to it, so that what is

@@ -12,6 +12,10 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
+// ErrNotBuilt marks the read of a top list that the store does not have yet. It is a
+// [pipeline.ErrUnavailable]. The stages that offer top lists degrade the page and go on.
+var ErrNotBuilt = fmt.Errorf("%w", pipeline.ErrUnavailable)
+
 // CheckTop returns a [pipeline.ErrInvalid] unless name is a ranked counter.
 func (c *Client) CheckTop(name string) error {
 	n := c.counters[feature{Item, name}]
@@ -34,9 +38,8 @@ func (c *Client) CheckTop(name string) error {
 // id. The sequence does no I/O, costs only as much as is taken from it, and can be
 // walked more than once.
 //
-// For all time it holds up to 65,536 items, those with no events included. For a
-// window it holds up to 4,096, all above 0. Their scores are exact, but an item
-// that was crowded out returns only with its next event.
+// For all time it holds every item, those with no events included, or on a shared store
+// the best 65,536. For a window it holds the best 4,096 that are above 0.
 func (c *Client) Top(ctx context.Context, counter string, at time.Time) (iter.Seq[Entry], error) {
 	if err := c.CheckTop(counter); err != nil {
 		return nil, err
@@ -48,7 +51,12 @@ func (c *Client) Top(ctx context.Context, counter string, at time.Time) (iter.Se
 	}
 	if m.Stored && (!slices.Contains(m.Tops, n.top) || !m.Tiles[Item].Answer(n.filter, c.sizes, n.window, now)) {
 		return nil, fmt.Errorf("%w: the store has no ranking by %q at %s: an ingest.Writer with this schema builds it",
-			pipeline.ErrUnavailable, counter, at.UTC().Format(time.RFC3339))
+			ErrNotBuilt, counter, at.UTC().Format(time.RFC3339))
+	}
+	if c.live != nil {
+		if top, err := c.live.ReadTop(ctx, n.top, now); top != nil || err != nil {
+			return top, err
+		}
 	}
 	var stored [ranking.Shards]*cachedList
 	if err := c.load(ctx, n.shards, stored[:]); err != nil {

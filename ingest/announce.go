@@ -14,7 +14,7 @@ import (
 // [Writer.PutItems] would, and stores nothing of the items. A pipeline that fetches
 // those attributes can then be built before any item is published.
 func (w *Writer) AnnounceItems(ctx context.Context, items []Item) error {
-	if err := validate("items", items, w.checker.Item); err != nil {
+	if err := validate("items", items, w.current().checker.Item); err != nil {
 		return err
 	}
 	return w.SettleItems(ctx, func(yield func(Item, error) bool) {
@@ -30,12 +30,12 @@ func (w *Writer) AnnounceItems(ctx context.Context, items []Item) error {
 // write a catalogue in batches, so that each undeclared attribute gets the type that
 // suits all of its values, and not only those of the first batch.
 func (w *Writer) SettleItems(ctx context.Context, items iter.Seq2[Item, error]) error {
-	rules, samples := w.checker.rules[featureclient.Item], map[string]manifest.Sample{}
+	rules, samples := w.current().checker.rules[featureclient.Item], map[string]manifest.Sample{}
 	for item, err := range items {
 		if err != nil {
 			return err
 		}
-		if err := w.checker.Item(item); err != nil {
+		if err := w.current().checker.Item(item); err != nil {
 			return fmt.Errorf("%w: item %.64q: %w", pipeline.ErrInvalid, item.ID, err)
 		}
 		rules.sample(samples, item.Attributes)
@@ -49,12 +49,12 @@ func (w *Writer) SettleItems(ctx context.Context, items iter.Seq2[Item, error]) 
 
 // SettleUsers is [Writer.SettleItems] for users.
 func (w *Writer) SettleUsers(ctx context.Context, users iter.Seq2[User, error]) error {
-	rules, samples := w.checker.rules[featureclient.User], map[string]manifest.Sample{}
+	rules, samples := w.current().checker.rules[featureclient.User], map[string]manifest.Sample{}
 	for u, err := range users {
 		if err != nil {
 			return err
 		}
-		if err := w.checker.User(u); err != nil {
+		if err := w.current().checker.User(u); err != nil {
 			return fmt.Errorf("%w: user %.64q: %w", pipeline.ErrInvalid, u.ID, err)
 		}
 		rules.sample(samples, u.Attributes)
@@ -66,10 +66,7 @@ func (w *Writer) SettleUsers(ctx context.Context, users iter.Seq2[User, error]) 
 }
 
 func (w *Writer) settle(ctx context.Context, entity string, samples map[string]manifest.Sample) error {
-	err := w.inTurn(ctx, func() error {
-		defer w.features.Invalidate() // counters on a new attribute go from missing to 0
-		return w.update(ctx, func(ch *change) error { return ch.recordKinds(entity, samples) })
-	})
+	err := w.putSampled(ctx, entity, &edits{}, samples)
 	if err != nil {
 		return fmt.Errorf("announce %ss: %w", entity, err)
 	}

@@ -3,12 +3,11 @@ package ingest
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/ingest/ledger"
 	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/pipeline"
@@ -32,34 +31,16 @@ const (
 // NFC. It must fit the declared type, or else be a number if a pipeline on the writer's
 // client reads it as one. A word such as n/a is a missing number.
 //
-// Counters on an attribute follow it. To set or change one on an item that already
-// has events takes a pass over the event log, so send such items in few calls.
+// Counters on an attribute follow it, so an item may come after its events.
 func (w *Writer) PutItems(ctx context.Context, items []Item) error {
-	err := validate("items", items, w.checker.Item)
-	if err != nil {
+	if err := validate("items", items, w.current().checker.Item); err != nil {
 		return err
 	}
-	seen, edits := map[pipeline.ID]sighting{}, edits{}
+	var all edits
 	for _, item := range items {
-		id := pipeline.IDOf(item.ID)
-		edits.add(id, item.Attributes)
-		if !item.Published.IsZero() {
-			edits.add(id, item.published())
-			seen[id] = sighting{item.ID, item.Published.UnixMilli(), ledger.NoDate}
-		} else if _, ok := seen[id]; !ok {
-			seen[id] = sighting{item.ID, ledger.NoDate, ledger.NoDate}
-		}
+		all.add(item.ID, item.Published, item.Attributes, item.published())
 	}
-	return w.put(ctx, featureclient.Item, edits, func(ch *change) error {
-		if err := ch.recount(ctx); err != nil {
-			return err
-		}
-		fresh, err := ch.date(ctx, seen)
-		if err != nil {
-			return err
-		}
-		return ch.derive(ctx, parts{counters: true}, nil, fresh)
-	})
+	return w.put(ctx, featureclient.Item, &all)
 }
 
 // published returns the attribute that stands for the item's Published, if it has one.
@@ -67,78 +48,128 @@ func (item Item) published() map[string]string {
 	if item.Published.IsZero() {
 		return nil
 	}
-	return map[string]string{"published": strconv.FormatFloat(seconds(item.Published.UnixMilli()), 'f', -1, 64)}
+	return map[string]string{"published": strconv.FormatFloat(float64(item.Published.UnixMilli())/1000, 'f', -1, 64)}
 }
 
 // PutUsers stores the attributes of users, by the rules of [Writer.PutItems].
 func (w *Writer) PutUsers(ctx context.Context, users []User) error {
-	err := validate("users", users, w.checker.User)
-	if err != nil {
+	if err := validate("users", users, w.current().checker.User); err != nil {
 		return err
 	}
-	edits := edits{}
+	var all edits
 	for _, u := range users {
-		edits.add(pipeline.IDOf(u.ID), u.Attributes)
+		all.add(u.ID, time.Time{}, u.Attributes)
 	}
-	return w.put(ctx, featureclient.User, edits, func(*change) error { return nil })
+	return w.put(ctx, featureclient.User, &all)
 }
 
-// edits holds the attributes to merge into each id's, in the order that they came.
-type edits map[pipeline.ID][]map[string]string
+// edits gathers what one call says of each id.
+type edits struct {
+	entries []Entry
+	changes [][]map[string]string // by entry, the attributes to merge, in the order that they came
+	index   map[string]int
+}
 
-func (e edits) add(id pipeline.ID, attributes map[string]string) {
-	if len(attributes) > 0 {
-		e[id] = append(e[id], attributes)
+func (e *edits) add(id string, published time.Time, attributes ...map[string]string) {
+	i, ok := e.index[id]
+	if !ok {
+		if e.index == nil {
+			e.index = map[string]int{}
+		}
+		i, e.index[id] = len(e.entries), len(e.entries)
+		e.entries, e.changes = append(e.entries, Entry{ID: id}), append(e.changes, nil)
+	}
+	if !published.IsZero() {
+		e.entries[i].Published = published
+	}
+	for _, change := range attributes {
+		if len(change) > 0 {
+			e.changes[i] = append(e.changes[i], change)
+		}
 	}
 }
 
-// put commits edits, together with whatever else more adds.
-func (w *Writer) put(ctx context.Context, entity string, edits edits, more func(*change) error) error {
-	samples := map[string]manifest.Sample{}
-	for _, all := range edits {
-		for _, attributes := range all {
-			w.checker.rules[entity].sample(samples, attributes)
+func (w *Writer) put(ctx context.Context, entity string, all *edits) error {
+	samples, rules := map[string]manifest.Sample{}, w.current().checker.rules[entity]
+	for _, changes := range all.changes {
+		for _, attributes := range changes {
+			rules.sample(samples, attributes)
 		}
 	}
-	err := w.inTurn(ctx, func() error {
-		var names int
-		err := w.update(ctx, func(ch *change) error {
-			names = len(ch.manifest.Numeric[entity])
-			if err := ch.recordKinds(entity, samples); err != nil {
-				return err
-			}
-			if err := ch.mergeAttributes(ctx, entity, edits); err != nil {
-				return err
-			}
-			return more(ch)
-		})
-		if err != nil {
-			return err
-		}
-		if len(w.manifest.Numeric[entity]) > names {
-			w.features.Invalidate() // counters on a new attribute go from missing to 0 with no row written
-		}
-		return w.restore(ctx)
-	})
-	if err != nil {
+	if err := w.putSampled(ctx, entity, all, samples); err != nil {
 		return fmt.Errorf("write %ss: %w", entity, err)
 	}
 	return nil
 }
 
-// recordKinds has the manifest take in the names and kinds of attributes.
-func (ch *change) recordKinds(entity string, samples map[string]manifest.Sample) error {
-	for _, s := range samples {
-		if s.Kind == attr.Words && ch.features.NeedsNumbers(entity, s.Name) {
-			return fmt.Errorf("%w: attribute %q is given text, and the pipeline reads it as a number; send a number, or declare the attribute as a label", pipeline.ErrInvalid, s.Name)
+// putSampled stores edits, and has the manifest take in the names and kinds of attributes.
+func (w *Writer) putSampled(ctx context.Context, entity string, all *edits, samples map[string]manifest.Sample) error {
+	return w.locked(ctx, func(s *setup) error {
+		for _, sample := range samples {
+			if sample.Kind == attr.Words && s.Features.NeedsNumbers(entity, sample.Name) {
+				return fmt.Errorf("%w: attribute %q is given text, and the pipeline reads it as a number; send a number, or declare the attribute as a label", pipeline.ErrInvalid, sample.Name)
+			}
 		}
+		m, err := manifest.Load(ctx, w.store)
+		if err != nil {
+			return err
+		}
+		put := Put{Entity: entity, Entries: all.entries}
+		merger := merger{entity: entity, rules: s.checker.rules[entity], manifest: m, kinds: map[string]attr.Kind{}}
+		if m.Admit(entity, samples, merger.rules.Declared) {
+			put.Manifest = m.Encode()
+		}
+		if names := len(m.Numeric[entity]); names > MaxAttributes {
+			return fmt.Errorf("%w: %ss would have %d attribute names, over the limit of %d", pipeline.ErrInvalid, entity, names, MaxAttributes)
+		}
+		if err := merger.merge(ctx, w.store, all); err != nil {
+			return err
+		}
+		return s.ledger.Put(ctx, put)
+	})
+}
+
+// A merger applies edits to the stored attributes of items, or of users.
+type merger struct {
+	entity   string
+	rules    *attributeRules
+	manifest *manifest.Manifest
+	kinds    map[string]attr.Kind // as looked up in the manifest
+}
+
+// merge gives each entry that has changes its new row.
+func (m *merger) merge(ctx context.Context, store Store, all *edits) error {
+	ids := make([]pipeline.ID, len(all.entries))
+	for i, entry := range all.entries {
+		ids[i] = pipeline.IDOf(entry.ID)
 	}
-	changed := ch.manifest.Admit(entity, samples, ch.checker.rules[entity].Declared)
-	if names := len(ch.manifest.Numeric[entity]); names > MaxAttributes {
-		return fmt.Errorf("%w: %ss would have %d attribute names, over the limit of %d", pipeline.ErrInvalid, entity, names, MaxAttributes)
+	stored := make([][]byte, len(ids))
+	err := store.ReadAttributes(ctx, m.entity, ids, func(i int, row []byte) error {
+		stored[i] = slices.Clone(row)
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	if changed {
-		ch.saveManifest()
+	values := map[string]string{}
+	for i, changes := range all.changes {
+		if len(changes) == 0 {
+			continue
+		}
+		if clear(values); stored[i] != nil {
+			if err := attr.Scan(stored[i], func(name, text []byte) { values[string(name)] = string(text) }); err != nil {
+				return fmt.Errorf("attributes of %s %d: %w", m.entity, ids[i], err)
+			}
+		}
+		for _, attributes := range changes {
+			m.rules.Merge(values, attributes)
+			m.respellBooleans(values, attributes)
+		}
+		row := attr.Encode(values)
+		if len(row) > maxAttributeRow {
+			return fmt.Errorf("%w: the attributes of %s %d would take %d bytes, over the limit of %d MiB", pipeline.ErrInvalid, m.entity, ids[i], len(row), maxAttributeRow>>20)
+		}
+		all.entries[i].Attributes = row
 	}
 	return nil
 }
@@ -146,47 +177,16 @@ func (ch *change) recordKinds(entity string, samples map[string]manifest.Sample)
 // respellBooleans gives the booleans of an edit one spelling, so that True from a data
 // frame and true from JSON are one label. In an attribute that holds words, or is
 // declared as a label, "True" is a word and stays.
-func (ch *change) respellBooleans(entity string, values, edit map[string]string, kinds map[string]attr.Kind) {
-	declared := ch.checker.rules[entity].Declared
+func (m *merger) respellBooleans(values, edit map[string]string) {
 	for name, text := range edit {
-		if _, ok := attr.Bool(text); !ok || declared.Type(name) != 0 {
+		if _, ok := attr.Bool(text); !ok || m.rules.Type(name) != 0 {
 			continue
 		}
-		if _, met := kinds[name]; !met {
-			kinds[name], _ = ch.manifest.Kind(entity, name, declared)
+		if _, met := m.kinds[name]; !met {
+			m.kinds[name], _ = m.manifest.Kind(m.entity, name, m.rules.Declared)
 		}
-		if kinds[name] == attr.Booleans {
+		if m.kinds[name] == attr.Booleans {
 			values[name] = attr.Comparable(text)
 		}
 	}
-}
-
-func (ch *change) mergeAttributes(ctx context.Context, entity string, edits edits) error {
-	ids := slices.Sorted(maps.Keys(edits))
-	stored := make([][]byte, len(ids))
-	err := ch.store.ReadAttributes(ctx, entity, ids, func(i int, row []byte) error {
-		stored[i] = slices.Clone(row)
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	values, kinds := map[string]string{}, map[string]attr.Kind{}
-	for i, id := range ids {
-		if clear(values); stored[i] != nil {
-			if err := attr.Scan(stored[i], func(name, text []byte) { values[string(name)] = string(text) }); err != nil {
-				return fmt.Errorf("attributes of %s %d: %w", entity, id, err)
-			}
-		}
-		for _, attributes := range edits[id] {
-			ch.checker.rules[entity].Merge(values, attributes)
-			ch.respellBooleans(entity, values, attributes, kinds)
-		}
-		row := attr.Encode(values)
-		if len(row) > maxAttributeRow {
-			return fmt.Errorf("%w: the attributes of %s %d would take %d bytes, over the limit of %d MiB", pipeline.ErrInvalid, entity, id, len(row), maxAttributeRow>>20)
-		}
-		ch.Features.Attributes = append(ch.Features.Attributes, featureclient.AttributeRow{Entity: entity, ID: id, Row: row})
-	}
-	return nil
 }

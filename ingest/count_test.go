@@ -100,7 +100,7 @@ func TestCountsAndTopListsEqualBruteForce(t *testing.T) {
 				case 0, 1:
 					r.check(r.writer.Sweep(t.Context()))
 				case 2:
-					r.check(r.restart(r.store, schema, ingest.WithRebuildProgress(func(int) { t.Error("a plain restart rebuilt") })))
+					r.check(r.restart(r.store, schema, ingest.WithBuildProgress(func(ingest.BuildProgress) { t.Error("a plain restart rebuilt") })))
 				}
 				r.matchBruteForce(counted, users, items)
 			}
@@ -154,7 +154,7 @@ func TestSweepDeletesExpiredTiles(t *testing.T) {
 	r.equal("and is rebuilt for a clock that was set back", r.count("events_30d", "1"), 1)
 }
 
-func TestFullShardsKeepTheBest(t *testing.T) {
+func TestAFullListKeepsTheBest(t *testing.T) {
 	schema := featureclient.Schema{Counters: []featureclient.Counter{{Name: "minute", Window: time.Minute, Ranked: true}}}
 	r, rng := newRig(t, schema), rand.New(rand.NewPCG(7, 0))
 	var events []ingest.Event
@@ -166,7 +166,47 @@ func TestFullShardsKeepTheBest(t *testing.T) {
 	}
 	got := r.top("minute")
 	r.equal("length", len(got), 4096)
-	r.equal("the best", got[:3000], ranked(bruteForce(events, schema.Counters[0], start))[:3000])
+	r.equal("the best", got, ranked(bruteForce(events, schema.Counters[0], start))[:4096])
+}
+
+func TestItemsThatWereCrowdedOutReturnWhenOthersFade(t *testing.T) {
+	r := newRig(t, featureclient.DefaultSchema())
+	var events []ingest.Event
+	for item := range 8500 {
+		n, at := 4, start.Add(-day+5*time.Minute)
+		if item >= 8000 {
+			n, at = 3, start
+		}
+		for user := range n {
+			events = append(events, view(strconv.Itoa(user), strconv.Itoa(item), at))
+		}
+		if item%3 == 0 { // so that its fading cannot be told without reading its row
+			events = append(events, view("late", strconv.Itoa(item), start))
+		}
+	}
+	r.write(events...)
+	counter := featureclient.Counter{Window: day}
+	best := func(at time.Time) []featureclient.Entry {
+		all := ranked(bruteForce(events, counter, at))
+		return all[:min(4096, len(all))]
+	}
+	later := start.Add(10 * time.Minute)
+	r.equal("read ahead of the clock", slices.Collect(must(r.features.Top(t.Context(), "events_1d", later))), best(later))
+	r.equal("before they fade", r.top("events_1d"), best(start))
+	r.now = later
+	r.equal("after", r.top("events_1d"), best(later))
+}
+
+func TestAnAllTimeListReachesEveryItem(t *testing.T) {
+	r, rng := newRig(t, featureclient.DefaultSchema()), rand.New(rand.NewPCG(11, 0))
+	var events []ingest.Event
+	for round := range 4 {
+		for i := range 6000 {
+			events = append(events, view(fmt.Sprint(round, "-", i), strconv.Itoa(rng.IntN(1+rng.IntN(40_000))), start))
+		}
+		r.write(events[len(events)-6000:]...)
+		r.equal("the list", r.top("events_all"), ranked(bruteForce(events, featureclient.Counter{}, start)))
+	}
 }
 
 func TestNewestEqualsBruteForce(t *testing.T) {

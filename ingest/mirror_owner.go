@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -10,15 +9,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/ingest/ledger"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/pipeline"
 )
-
-// ErrOwned marks the refusal of a writer whose shared counters have another. The
-// error names that writer. Trying again does not help.
-var ErrOwned = ledger.ErrOwned
 
 const maxWriterName = 4096
 
@@ -55,20 +48,15 @@ func (m *Mirrored) attach(ctx context.Context, name string) (err error) {
 		return m.refuse(old)
 	}
 
-	// An earlier mirror of this ledger may be committing. The claim stops its Writer.
-	if _, err := m.local.Claim(ctx); err != nil {
-		return err
-	}
-	if m.link, err = m.local.ReadLink(ctx); err != nil {
-		return err
-	}
 	// The ledger learns of the run first, so it knows it whether or not the swap lands.
 	run := rand.Text()
 	m.link.Ledger, m.link.Runs = cmp.Or(m.link.Ledger, rand.Text()), append(m.link.Runs, run)
 	if err := m.local.WriteLink(ctx, m.link); err != nil {
 		return err
 	}
-	if unowned || old.Position < m.link.Copied { // empty, or restored from a backup
+	// A shared store that is empty, or was restored from a backup, needs everything. The local
+	// store hears of that before the swap below hides it.
+	if unowned || old.Position < m.link.Copied {
 		if err := m.local.MarkAllUnsent(ctx); err != nil {
 			return err
 		}
@@ -80,10 +68,13 @@ func (m *Mirrored) attach(ctx context.Context, name string) (err error) {
 	if err := m.local.WriteLink(ctx, m.link); err != nil {
 		return err
 	}
-	if err := m.strike(ctx, theirs[0]); err != nil {
-		return err
+	if theirs[0] == nil {
+		if err := m.markCountersUnbuilt(ctx); err != nil {
+			return err
+		}
 	}
-	return m.level(ctx, nil)
+	_, err = m.local.CopyTo(ctx, m.send)
+	return err
 }
 
 // follows reports whether the ledger holds everything that an owner has written.
@@ -110,23 +101,15 @@ func (m *Mirrored) take(ctx context.Context, old, next Owner) error {
 	}
 }
 
-// strike has readers find counters missing until the copy ends, if the shared
-// manifest is not the ledger's. Without one they would take a row not yet copied for 0.
-func (m *Mirrored) strike(ctx context.Context, theirs []byte) error {
-	blobs, err := m.local.ReadLists(ctx, []string{manifest.Name})
-	if err != nil || blobs[0] == nil || bytes.Equal(blobs[0], theirs) {
+// markCountersUnbuilt gives an empty shared store a manifest with no counters, so that replicas
+// report them as missing rather than read a half-finished copy.
+func (m *Mirrored) markCountersUnbuilt(ctx context.Context) error {
+	unbuilt, err := manifest.Load(ctx, m.local)
+	if err != nil || !unbuilt.Stored {
 		return err
 	}
-	struck, err := manifest.Load(ctx, m.local)
-	if err != nil {
-		return err
-	}
-	// Writing the manifest again marks it, so the copy is sure to end by restoring it.
-	if err := m.local.WriteFeatures(ctx, featureclient.Update{Lists: map[string][]byte{manifest.Name: blobs[0]}}); err != nil {
-		return err
-	}
-	struck.Tiles, struck.Tops = nil, nil
-	return m.write(ctx, featureclient.Update{Lists: map[string][]byte{manifest.Name: struck.Encode()}})
+	unbuilt.Tiles, unbuilt.Tops = nil, nil
+	return m.writeManifest(ctx, unbuilt.Encode())
 }
 
 // advance records the ledger's position, and takes a stamp, before anything is
@@ -191,15 +174,22 @@ func (m *Mirrored) HandOver(ctx context.Context, successor string) error {
 		return err
 	}
 	m.mu.Lock()
+	err := m.check(ctx) // A mirror that has been replaced must not take the copying back.
+	m.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	whole, err := m.local.CopyTo(ctx, m.send)
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err := m.check(ctx); err != nil {
 		return err
 	}
-	if m.link.Rebuilding {
-		return fmt.Errorf("%w: a rebuild is unfinished; let a Writer start before handing over", pipeline.ErrInvalid)
-	}
-	if err := m.level(ctx, nil); err != nil {
-		return err
+	if !whole {
+		return fmt.Errorf("%w: a build is unfinished; let a Writer finish it before handing over", pipeline.ErrInvalid)
 	}
 	next := Owner{Name: successor, Run: rand.Text(), Position: m.link.Position, Stamp: nextStamp(m.owner.Stamp)}
 	if err := m.swap(ctx, m.owner, next); err != nil {

@@ -145,14 +145,6 @@ type faultyLocal struct {
 	*fault
 }
 
-func (l faultyLocal) Commit(ctx context.Context, c *ingest.Commit) error {
-	return l.step(func() error { return l.Local.Commit(ctx, c) })
-}
-
-func (l faultyLocal) Drop(ctx context.Context, d ingest.Drop) error {
-	return l.step(func() error { return l.Local.Drop(ctx, d) })
-}
-
 func (l faultyLocal) WriteLink(ctx context.Context, link ingest.Link) error {
 	return l.step(func() error { return l.Local.WriteLink(ctx, link) })
 }
@@ -209,7 +201,11 @@ func (s *site) process() *process {
 
 func (p *process) stop() {
 	if p.local != nil {
+		// With every step failing, closing can take no checkpoint, and so is like a crash.
+		left, watch := p.left, p.watch
+		p.left, p.watch = 0, nil
 		p.check(p.local.Close())
+		p.left, p.watch = left, watch
 	}
 }
 

@@ -3,6 +3,7 @@ package ingest_test
 import (
 	"errors"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -65,7 +66,7 @@ func crashInACommit(s *site) {
 			if crashed = p.crashed(p.send(events)); restart {
 				s.check(p.start("p", schema))
 			}
-			if !restart || point == 0 { // otherwise the start alone must do
+			if !restart { // otherwise the start alone must do
 				s.check(p.send(events))
 			}
 			p.wantLevel(schema)
@@ -108,6 +109,7 @@ func crashInARebuild(s *site) {
 		// No event has this action, so the similar lists must go.
 		crashed = p.crashed(p.start("p", after, ingest.WithSimilarActions("share")))
 		s.wantCounts(after, true)
+		s.wantCounts(before, false)
 		s.check(p.start("p", after, ingest.WithSimilarActions("share")))
 		s.redeliver()
 		p.wantLevel(after)
@@ -129,10 +131,14 @@ func rebuildWritesOnce(s *site) {
 			func(int, int, []byte) error { rows++; return nil }))
 		return rows
 	}
-	p.watch = func() { s.wantCounts(after, true); s.equal("rows for all time", allTime(), len(s.items)) }
+	p.watch = func() {
+		s.wantCounts(after, true)
+		s.wantCounts(before, false)
+		s.equal("rows for all time", allTime(), len(s.items))
+	}
 	var writes []int64
-	s.check(p.start("p", after, ingest.WithRebuildProgress(func(int) { writes = append(writes, p.mirror.Writes()) })))
-	s.equal("writes at each step, which are the manifest's", writes, []int64{1, 1})
+	s.check(p.start("p", after, ingest.WithBuildProgress(func(ingest.BuildProgress) { writes = append(writes, p.mirror.Writes()) })))
+	s.equal("distinct totals of writes while the log is read", len(slices.Compact(writes)), 1)
 	p.wantLevel(after)
 }
 
@@ -215,7 +221,7 @@ func twoCopies(s *site) {
 
 	old := b.mirror
 	must(ingest.Mirror(s.Context(), b.local, s.shared, "b again"))
-	s.wantRefusal(old.WriteFeatures(s.Context(), featureclient.Update{}), "newer mirror")
+	s.wantRefusal(old.HandOver(s.Context(), "nobody"), "newer mirror")
 	s.check(b.start("b", schema))
 }
 

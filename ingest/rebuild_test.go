@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -93,48 +92,46 @@ func TestAlternatingConfigsEqualCleanRuns(t *testing.T) {
 	}
 }
 
-var errCut = errors.New("cut short")
-
-// A cutStore fails after a number of commits.
-type cutStore struct {
-	ingest.Store
-	left int
-	// landed makes the failing commit take effect all the same.
-	landed bool
-}
-
-func (s *cutStore) Commit(ctx context.Context, c *ingest.Commit) error {
-	if s.left--; s.left != -1 {
-		return s.Store.Commit(ctx, c)
-	}
-	if s.landed {
-		return errors.Join(errCut, s.Store.Commit(ctx, c))
-	}
-	return errCut
-}
-
-func TestRebuildCutShortAtEachCommit(t *testing.T) {
+func TestOnlyTheNewCounterIsMissingDuringABuild(t *testing.T) {
 	rng, users, items := rand.New(rand.NewPCG(6, 0)), texts("u", 5), texts("i", 20)
-	events := make([]ingest.Event, 100)
+	events := make([]ingest.Event, 26_000)
 	for i := range events {
 		events[i] = randomEvent(rng, start, users, items)
-	}
-	before := config{schema: featureclient.DefaultSchema()}
-	after := config{richSchema(), []ingest.Option{ingest.WithViewActions("view"), ingest.WithSimilarActions("like")}}
-	for _, next := range []config{before, after} {
-		clean := newRig(t, next.schema, next.opts...)
-		clean.write(events...)
-		for commits := range 5 { // strike, log, release, catalogue, publish
-			r := newRig(t, before.schema)
-			r.write(events...)
-			r.equal("cut", errors.Is(r.restart(&cutStore{Store: r.store, left: commits}, after.schema, after.opts...), errCut), true)
-			r.equal("a count that is half built is missing", math.IsNaN(r.read(featureclient.Item, "good", "0")[0]), true)
-			_, err := r.features.Top(t.Context(), "good", start)
-			r.equal("and so is its ranking", errors.Is(err, pipeline.ErrUnavailable), true)
-			r.check(r.restart(r.store, next.schema, next.opts...))
-			r.sameAs(clean, users, items)
+		if events[i].ID = fmt.Sprint(i); events[i].Time.After(start) {
+			events[i].Time = start
 		}
 	}
+	r := newRig(t, featureclient.DefaultSchema())
+	r.write(events[:25_000]...)
+
+	// The build stops at its second step, as if the process had died there.
+	wider := richSchema()
+	wider.Counters = append(wider.Counters, featureclient.Counter{Name: "events_35d", Window: 35 * day})
+	ctx, stop := context.WithCancel(t.Context())
+	var shares []float64
+	r.features = must(featureclient.New(r.store, wider))
+	_, err := ingest.NewWriter(ctx, r.store, r.features, ingest.WithClock(func() time.Time { return start }), ingest.WithBuildProgress(func(p ingest.BuildProgress) {
+		if shares = append(shares, p.Share); len(shares) == 2 {
+			stop()
+		}
+	}))
+	r.equal("cut short", errors.Is(err, context.Canceled), true)
+	r.equal("new counters", fmt.Sprint(r.read(featureclient.Item, "good", "0"), r.read(featureclient.Item, "events_35d", "0")), "[NaN] [NaN]")
+	_, err = r.features.Top(t.Context(), "good", start)
+	r.equal("a new ranking", errors.Is(err, featureclient.ErrNotBuilt), true)
+	r.features = must(featureclient.New(r.store, featureclient.DefaultSchema()))
+	r.matchBruteForce(events[:25_000], users, items)
+
+	// The next writer goes on from there, in the background, and takes events meanwhile.
+	r.check(r.restart(r.store, wider, ingest.WithBackgroundBuild(), ingest.WithBuildProgress(func(p ingest.BuildProgress) { shares = append(shares, p.Share) })))
+	for batch := range slices.Chunk(events[25_000:], 100) {
+		r.write(batch...)
+	}
+	for r.writer.Building() {
+		time.Sleep(time.Millisecond)
+	}
+	r.equal("progress never goes back, and ends", slices.IsSorted(shares) && shares[len(shares)-1] == 1, true)
+	r.matchBruteForce(events, users, items)
 }
 
 func TestRebuildOfALongLog(t *testing.T) {
@@ -153,8 +150,8 @@ func TestRebuildOfALongLog(t *testing.T) {
 		clean.write(batch...)
 	}
 	var done []int
-	r.check(r.restart(r.store, schema, ingest.WithSimilarActions("like"), ingest.WithRebuildProgress(func(n int) { done = append(done, n) })))
-	r.equal("progress", done, []int{20_000, 20_100})
+	r.check(r.restart(r.store, schema, ingest.WithSimilarActions("like"), ingest.WithBuildProgress(func(p ingest.BuildProgress) { done = append(done, p.Events) })))
+	r.equal("progress", done, []int{8192, 16_384, 20_100})
 	r.sameAs(clean, []string{"0", "499", "500"}, items)
 }
 

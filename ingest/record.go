@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/internal/wire"
@@ -36,47 +35,6 @@ func (e *Event) appendDeed(b []byte) []byte {
 		b = binary.LittleEndian.AppendUint64(b, math.Float64bits(e.Value))
 	}
 	return b
-}
-
-func markerOf(key string) Marker {
-	sum := sha256.Sum256([]byte(key))
-	return Marker(sum[:16])
-}
-
-// A fact is an event as the log has it: new, and with its final time.
-type fact struct {
-	Event
-	item   pipeline.ID
-	minute int64
-	erased bool
-}
-
-// newFact drops what the log would, so that a rebuild sees the same facts.
-func newFact(e Event, millis int64) fact {
-	e.ID, e.Time, e.Action = "", time.UnixMilli(millis), tile.FoldAction(e.Action)
-	return fact{Event: e, item: pipeline.IDOf(e.Item), minute: tile.Minute(e.Time)}
-}
-
-func (f *fact) matches(filter tile.Filter) bool { return filter.Match(f.Action, f.Value, f.HasValue) }
-
-func (f *fact) record() Record {
-	b := append(make([]byte, 0, 24+len(f.Item)+len(f.Action)), wire.Version)
-	return Record{User: f.User, Event: f.appendDeed(binary.AppendVarint(b, f.Time.UnixMilli()))}
-}
-
-func decodeFact(record Record) (fact, error) {
-	r := wire.Open(record.Event)
-	millis := r.Varint()
-	e := Event{User: record.User, Item: string(r.Bytes()), Action: string(r.Bytes())}
-	if e.HasValue = r.More(); e.HasValue {
-		e.Value = math.Float64frombits(r.Uint64())
-	}
-	if err := r.End(); err != nil {
-		return fact{}, fmt.Errorf("log record %d: %w", record.Seq, err)
-	}
-	f := newFact(e, millis)
-	f.erased = record.Erased
-	return f, nil
 }
 
 // Validate says why [Writer.Write] would refuse the event, or returns nil.

@@ -5,7 +5,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -100,30 +99,17 @@ func TestItemsAfterEvents(t *testing.T) {
 	r.equal("after", r.read("authorId", "n", "ann", "bob"), []float64{2, 0})
 }
 
-func TestMoveTooLargeForOneCommit(t *testing.T) {
-	// Cells that no event matches fill a recount's memory at little cost.
-	schema := featureclient.Schema{Counters: []featureclient.Counter{{Name: "n", Entity: "user+author"}}}
-	for i := range 1000 {
-		schema.Counters = append(schema.Counters, featureclient.Counter{Name: fmt.Sprint("n", i), Entity: "user+author", MinValue: new(float64(i))})
+func TestAMaximumAddedAfterAMoveIsRight(t *testing.T) {
+	schema := featureclient.Schema{Counters: []featureclient.Counter{{Name: "sum", Entity: "author", Aggregate: featureclient.Sum}}}
+	r := newRig(t, schema)
+	author := func(item, name string) {
+		r.check(r.writer.PutItems(t.Context(), []ingest.Item{{ID: item, Attributes: map[string]string{"author": name}}}))
 	}
-	rebuilt := false
-	r := newRig(t, schema, ingest.WithRebuildProgress(func(int) { rebuilt = true }))
-	author := func(name string) {
-		r.check(r.writer.PutItems(t.Context(), []ingest.Item{{ID: "1", Attributes: map[string]string{"author": name}}}))
-	}
-	author("ann")
-	events := make([]ingest.Event, 600)
-	for i := range events {
-		events[i] = view(strconv.Itoa(i), "1", start)
-	}
-	r.check(r.writer.Bulk(t.Context(), func() error { // which the rebuild must take over
-		r.write(events...)
-		author("bob")
-		return nil
-	}))
-	r.equal("a recent list", len(r.list(featureclient.RecentList("7"))), 1)
-	d := pipeline.Data{Name: "n"}
-	r.check(r.features.Read(t.Context(), "user+author", []pipeline.ID{featureclient.PairID(7, pipeline.IDOf("ann")), featureclient.PairID(7, pipeline.IDOf("bob"))}, start, &d))
-	r.equal("rebuilt", rebuilt, true)
-	r.equal("counts", d.Floats, []float64{0, 1})
+	author("1", "ann")
+	author("2", "ann")
+	r.write(ingest.Event{User: "u", Item: "1", Action: "rate", Value: 5, HasValue: true}, ingest.Event{User: "u", Item: "2", Action: "rate", Value: 2, HasValue: true})
+	author("1", "bob")
+	schema.Counters = append(schema.Counters, featureclient.Counter{Name: "max", Entity: "author", Aggregate: featureclient.Max})
+	r.check(r.restart(r.store, schema))
+	r.equal("maximums", r.read("author", "max", "ann", "bob"), []float64{2, 5})
 }

@@ -104,7 +104,12 @@ func (r *rig) list(name string) []featureclient.Entry {
 // viewed returns the user's distinct viewed items, sorted.
 func (r *rig) viewed(user string) (ids []pipeline.ID) {
 	r.check(r.store.ScanHistory(r.Context(), user, dedupclient.Viewed, time.Time{}, 1, func(row dedupclient.Row) bool {
-		ids = must(dedupclient.Decode(ids, row.Items))
+		for _, v := range row.Views {
+			ids = append(ids, v.ID)
+		}
+		if row.Views == nil {
+			ids = must(dedupclient.Decode(ids, row.Items))
+		}
 		return true
 	}))
 	slices.Sort(ids)

@@ -5,93 +5,84 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/ingest/ledger"
-	"github.com/winnowfeed/winnow/pipeline"
 )
 
-// A Store is a [Writer]'s ledger: features, together with the record of which
-// events they count. The store in package embedded is one.
+// A Store keeps a log of events, and the features that follow from it. The store in package
+// embedded is one. Programs pass it to [NewWriter], and have no need of its methods.
 type Store interface {
 	featureclient.Store
 
-	// Claim makes the caller the only writer. From then on Commit and Drop
-	// refuse earlier claims.
-	Claim(ctx context.Context) (uint64, error)
-	// Commit stores all of c or none of it, durably, before it returns.
-	Commit(ctx context.Context, c *Commit) error
-	// Drop deletes derived data, durably, before it returns.
-	Drop(ctx context.Context, d Drop) error
-	// EraseHistory removes the user's history rows, and marks the user's records
-	// in the log as erased.
+	// Claim makes the caller the only writer, and has the store follow its rules. The
+	// ledgers of earlier claims fail from then on.
+	Claim(ctx context.Context, rules Rules) (Ledger, error)
+	// EraseHistory removes the user's history and recent list, so that no build brings them back.
 	EraseHistory(ctx context.Context, user string) error
-	// SweepHistory deletes the history rows that are past retention at now.
-	SweepHistory(ctx context.Context, now time.Time) error
-
-	// Marked reports whether each marker has been committed.
-	Marked(ctx context.Context, markers []Marker) ([]bool, error)
-	// ReadLog returns up to limit records, in order, from the Seq given on.
-	ReadLog(ctx context.Context, from uint64, limit int) ([]Record, error)
-
-	// ReadItems returns those of the items that are known.
-	ReadItems(ctx context.Context, ids []pipeline.ID) ([]Dates, error)
-	// ScanItems returns up to limit items, in order, from the id given on.
-	ScanItems(ctx context.Context, from pipeline.ID, limit int) ([]Dates, error)
-	// NewestItems returns up to limit dated items, latest first with ties by id.
-	NewestItems(ctx context.Context, limit int) ([]Dates, error)
 }
 
-// A Local is a [Store] that can keep track of the features which a [Shared] store
-// lacks. The store in package embedded is one.
-type Local interface {
-	Store
+// Rules say what a [Store] makes of events. A [Writer]'s options set them.
+type Rules struct {
+	// Features has the schema, and is told of every change.
+	Features *featureclient.Client
+	Clock    func() time.Time
 
-	// ReadLink returns the link that was last stored.
-	ReadLink(ctx context.Context) (Link, error)
-	// WriteLink stores a link, durably. Once there is one, every change to a
-	// feature also marks it as unsent, atomically. Sweeping old tiles does not.
-	WriteLink(ctx context.Context, link Link) error
-	// MarkAllUnsent marks every feature, durably.
-	MarkAllUnsent(ctx context.Context) error
-	// Drain passes the present value of each unsent feature to send, a part at a
-	// time, and unmarks each part that send takes. Names come first, then
-	// attributes, tiles, lists and the manifest; the tiles of one id come together,
-	// and a deleted value is nil. If last is the only change, it is sent as it is.
-	// When something was sent and nothing is left, Drain stores the link that
-	// send last returned.
-	Drain(ctx context.Context, last *featureclient.Update, send func(featureclient.Update) (Link, error)) error
+	// ViewActions put an item in the viewed history, and SimilarActions in the recent and
+	// similar lists. With none, all actions do.
+	ViewActions, SimilarActions []string
+	SimilarMinValue             *float64
+	// Intrigued and Ignored are the actions that are signals.
+	Intrigued, Ignored []string
+	// History takes the views and signals, unless it is nil and they stay in the store.
+	History History
+
+	// BuildInBackground lets Claim return while counters and lists are still being built.
+	BuildInBackground bool
+	Progress          func(BuildProgress)
 }
 
-// A Shared is a store that many processes read and one writes. The store in
-// package scylla is one.
-type Shared interface {
-	featureclient.Store
+// A Ledger is a [Store] in the hands of its one writer. It takes input that is already valid.
+// Each change is atomic and durable, and shows in the next read.
+type Ledger interface {
+	// Append logs the events that are new, and fills in the result of each batch.
+	Append(ctx context.Context, batches []*Batch) error
+	// Bookmark returns the last bookmark of any batch, or nil.
+	Bookmark(ctx context.Context) ([]byte, error)
+	// Put stores items or users.
+	Put(ctx context.Context, put Put) error
 
-	// ReadOwner returns the record of the writer, as of the latest swap.
-	ReadOwner(ctx context.Context) (Owner, error)
-	// SwapOwner atomically stores next, if the record has the Run of old and no
-	// higher a Stamp. Either way it returns the record as it then is.
-	SwapOwner(ctx context.Context, old, next Owner) (Owner, error)
-	// WriteStamped is WriteFeatures for the owner. Of all the writes to a value,
-	// the one with the highest stamp stands, in whatever order they arrive. A nil
-	// row or list deletes the value.
-	WriteStamped(ctx context.Context, update featureclient.Update, stamp int64) error
+	// Mark records keys for good, and Marked reports whether each has been.
+	Mark(ctx context.Context, keys []string) error
+	Marked(ctx context.Context, keys []string) ([]bool, error)
+
+	// Bulk, Building and Sweep are those of [Writer].
+	Bulk(ctx context.Context, load func() error) error
+	Building() bool
+	Sweep(ctx context.Context) error
 }
 
-// The values that pass between a [Writer] and its [Store]. They are defined apart
-// so that a store need not import this package.
-type (
-	// A Commit is one atomic change: markers, log, rows, tiles, lists and names.
-	Commit = ledger.Commit
-	// A Drop names derived data to delete.
-	Drop = ledger.Drop
-	// A Link is a [Local] store's record of its [Shared] one.
-	Link = ledger.Link
-	// An Owner is a [Shared] store's record of its one writer.
-	Owner = ledger.Owner
-	// A Marker stands for the identity of an event.
-	Marker = ledger.Marker
-	// A Record is an entry of the event log.
-	Record = ledger.Record
-	// Dates is when an item was published and when it had its first event.
-	Dates = ledger.Dates
-)
+// A Batch is the events of one call to a [Writer].
+type Batch struct {
+	Events []Event
+	// Received is the time of the events that have none, or a later one.
+	Received time.Time
+	// Bookmark, unless it is nil, is stored with the events.
+	Bookmark []byte
+	Result   Result
+}
+
+// A Put is changes to the catalogue.
+type Put struct {
+	// Entity is featureclient.Item or featureclient.User.
+	Entity  string
+	Entries []Entry
+	// Manifest, unless it is nil, is the store's manifest with new names or kinds of attributes.
+	Manifest []byte
+}
+
+// An Entry is an item or a user, as it is to be stored.
+type Entry struct {
+	ID string
+	// Published is zero to leave the stored time.
+	Published time.Time
+	// Attributes is the whole row, or nil to leave the stored one.
+	Attributes []byte
+}

@@ -5,7 +5,7 @@
 // Packages files and kafka bring events from elsewhere.
 //
 // An event counts once, however often, late or out of order it arrives. When a
-// write returns, all of its effects are on disk and show in the next read; after
+// write returns, its events are on disk and show in the next read; after
 // a crash there are all of them or none. A [Writer] is safe for concurrent use and
 // leaves no goroutine running, so it needs no closing.
 package ingest
@@ -13,152 +13,125 @@ package ingest
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/internal/manifest"
-	"github.com/winnowfeed/winnow/internal/ranking"
-	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
 // MaxBatch is the most events, items or users that one call takes.
 const MaxBatch = 100_000
 
-// groupSize is the number of events past which waiting calls stop joining a commit.
+// groupSize is the number of events past which waiting calls stop joining a write.
 const groupSize = 10_000
 
 // A Writer is the one writer of a store's events and catalogue.
 type Writer struct {
-	store    Store
-	features *featureclient.Client
-	claim    uint64
-	plan
+	store Store
 
-	clock      func() time.Time
-	viewing    tile.Filter
-	covisiting tile.Filter
-	intriguing tile.Filter
-	ignoring   tile.Filter
-	progress   func(events int)
-	history    History // nil when viewed rows stay in the store
+	// lock is held for each change to the store. It is a channel so that a caller can stop
+	// waiting for it.
+	lock chan struct{}
 
-	// turn is held from a commit's first read to its end, and guards the next two.
-	turn     chan struct{}
-	manifest *manifest.Manifest // nil when it must be read again
-	held     *heldLists         // nil outside a bulk load or a rebuild
-
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the next two
+	setup   *setup
 	waiting []*call
 }
 
-// An Option configures a [Writer].
-type Option func(*Writer)
-
-// WithClock sets the source of the time. The default is [time.Now].
-func WithClock(now func() time.Time) Option { return func(w *Writer) { w.clock = now } }
-
-// WithViewActions sets the actions that put an item in the user's viewed history.
-// With none, the default, all do.
-func WithViewActions(actions ...string) Option {
-	return func(w *Writer) { w.viewing.Actions = slices.Clone(actions) }
-}
-
-// WithSimilarActions sets the actions that feed the recent and similar lists. With
-// none, the default, all do.
-func WithSimilarActions(actions ...string) Option {
-	return func(w *Writer) { w.covisiting.Actions = slices.Clone(actions) }
-}
-
-// WithSimilarMinValue feeds the recent and similar lists only with events that have a
-// value of at least this.
-func WithSimilarMinValue(value float64) Option {
-	return func(w *Writer) { w.covisiting.MinValue = &value }
-}
-
-// History is where viewed rows and signals can go. Any [dedupclient.History] is one.
-type History interface {
-	Append(ctx context.Context, rows []dedupclient.Row) error
-}
-
-// WithSharedHistory sends viewed rows and signals to a history that replicas share, in
-// place of the writer's own store. They go before the events are committed, so a write
-// that fails leaves at worst an item hidden that the user did view.
-func WithSharedHistory(history History) Option { return func(w *Writer) { w.history = history } }
-
-// WithRebuildProgress has [NewWriter] report the events done so far, as it rebuilds.
-func WithRebuildProgress(report func(events int)) Option {
-	return func(w *Writer) { w.progress = report }
+// A setup is what follows from a writer's schema and options.
+type setup struct {
+	Rules
+	ledger  Ledger
+	checker Checker
 }
 
 // NewWriter returns a writer for the schema of features, a client of the same
 // store. Any earlier Writer of the store fails from then on.
 //
-// If the schema or the options need something that the store lacks, NewWriter
-// first builds it from the event log, in time proportional to the log. If that is
-// cut short, the next NewWriter starts it again.
+// If the schema or the options need something that the store lacks, NewWriter first builds it
+// from the event log, while what the store has goes on serving. See [WithBackgroundBuild] for a
+// writer that does not wait. A build that is cut short goes on from where it was.
 func NewWriter(ctx context.Context, store Store, features *featureclient.Client, opts ...Option) (*Writer, error) {
-	w := &Writer{
-		store:    store,
-		features: features,
-		plan:     newPlan(features.Schema()),
-		clock:    time.Now,
-		progress: func(int) {},
-		turn:     make(chan struct{}, 1),
-	}
-	for _, opt := range opts {
-		opt(w)
-	}
-	if v := w.covisiting.MinValue; v != nil && (math.IsNaN(*v) || math.IsInf(*v, 0)) {
-		return nil, fmt.Errorf("%w: the minimum value for similar items is not a finite number", pipeline.ErrInvalid)
-	}
-	err := CheckSignals(w.intriguing.Actions, w.ignoring.Actions)
-	if err != nil {
+	w := &Writer{store: store, lock: make(chan struct{}, 1)}
+	if err := w.Reconfigure(ctx, features, opts...); err != nil {
 		return nil, err
-	}
-	if w.claim, err = store.Claim(ctx); err != nil {
-		return nil, fmt.Errorf("claim the store: %w", err)
-	}
-	if err := w.reconcile(ctx); err != nil {
-		return nil, fmt.Errorf("bring the store in line with the schema: %w", err)
 	}
 	return w, nil
 }
+
+// Reconfigure gives the writer another schema and other options, as [NewWriter] would have.
+// Writes wait for it, and none fails because of it.
+func (w *Writer) Reconfigure(ctx context.Context, features *featureclient.Client, opts ...Option) error {
+	next := &setup{Rules: Rules{Features: features, Clock: time.Now, Progress: func(BuildProgress) {}}, checker: NewChecker(features.Schema())}
+	for _, opt := range opts {
+		opt(&next.Rules)
+	}
+	if err := next.check(); err != nil {
+		return err
+	}
+	return w.locked(ctx, func(*setup) (err error) {
+		// A claim that fails in its build has taken over all the same.
+		if next.ledger, err = w.store.Claim(ctx, next.Rules); next.ledger != nil {
+			w.mu.Lock()
+			w.setup = next
+			w.mu.Unlock()
+		}
+		if err != nil {
+			return fmt.Errorf("bring the store in line with the schema: %w", err)
+		}
+		return nil
+	})
+}
+
+func (w *Writer) current() *setup {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.setup
+}
+
+func (w *Writer) locked(ctx context.Context, do func(*setup) error) error {
+	select {
+	case w.lock <- struct{}{}:
+		defer func() { <-w.lock }()
+		return do(w.current())
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Building reports whether counters or lists are still being built in the background.
+func (w *Writer) Building() bool { return w.current().ledger.Building() }
 
 // A Result says what became of the events of one Write.
 type Result struct {
 	// Accepted events were new.
 	Accepted int
-	// Duplicates had been written before, or came earlier in the batch.
+	// Duplicates had been written before, or came earlier in the batch. In a store that trims
+	// its log, so are the events that are no later than one which has left it.
 	Duplicates int
 	// TooOld are those of the accepted that precede even the longest window. They
 	// still count for all time, as viewed, and toward similar items.
 	TooOld int
 }
 
-// A call is a Write that waits for its commit.
+// A call is a Write that waits for the disk.
 type call struct {
-	events   []Event
-	bookmark []byte
-	received time.Time
-	result   Result
-	err      error
-	done     chan struct{}
+	Batch
+	err  error
+	done chan struct{}
 }
 
 // Write stores events, all or none. If one is invalid, the error is a
 // [pipeline.ErrInvalid] that names it. After any error it is safe to write the same
-// events again, provided that each has an ID or a Time. Concurrent calls share a
-// commit, and a call whose commit has begun sees it through even if ctx ends.
+// events again, provided that each has an ID or a Time. Concurrent calls share one write
+// to the disk, and a call whose write has begun sees it through even if ctx ends.
 func (w *Writer) Write(ctx context.Context, events []Event) (Result, error) {
 	return w.Advance(ctx, events, nil)
 }
 
-// Advance is [Writer.Write] for the reader of a stream. It stores, in the same commit
+// Advance is [Writer.Write] for the reader of a stream. It stores, in the same write
 // as the events, a bookmark that says how far the stream has been read, so the two
 // agree after a crash and in a backup. A nil bookmark leaves the stored one.
 func (w *Writer) Advance(ctx context.Context, events []Event, bookmark []byte) (Result, error) {
@@ -168,33 +141,33 @@ func (w *Writer) Advance(ctx context.Context, events []Event, bookmark []byte) (
 	if err := ctx.Err(); err != nil || len(events) == 0 && bookmark == nil {
 		return Result{}, err
 	}
-	c := &call{events: events, bookmark: bookmark, received: w.clock(), done: make(chan struct{})}
+	c := &call{Batch: Batch{Events: events, Bookmark: bookmark, Received: w.current().Clock()}, done: make(chan struct{})}
 	w.mu.Lock()
 	w.waiting = append(w.waiting, c)
 	w.mu.Unlock()
 	for {
 		select {
 		case <-c.done:
-			return c.result, c.err
-		case w.turn <- struct{}{}:
-			w.commitWaiting(context.WithoutCancel(ctx)) // the commit is other callers' too
+			return c.Result, c.err
+		case w.lock <- struct{}{}:
+			w.writeWaiting(context.WithoutCancel(ctx)) // The write is other callers' too.
 		case <-ctx.Done():
 			if w.withdraw(c) {
 				return Result{}, ctx.Err()
 			}
 			<-c.done
-			return c.result, c.err
+			return c.Result, c.err
 		}
 	}
 }
 
 // Bookmark returns the last bookmark that [Writer.Advance] stored, or nil.
 func (w *Writer) Bookmark(ctx context.Context) ([]byte, error) {
-	blobs, err := w.store.ReadLists(ctx, []string{ranking.Bookmark})
+	bookmark, err := w.current().ledger.Bookmark(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("read the bookmark: %w", err)
 	}
-	return blobs[0], nil
+	return bookmark, nil
 }
 
 func validate[T any](noun string, batch []T, check func(T) error) error {
@@ -209,7 +182,7 @@ func validate[T any](noun string, batch []T, check func(T) error) error {
 	return nil
 }
 
-// withdraw takes c out of the queue, unless a commit already has.
+// withdraw takes c out of the queue, unless a write already has.
 func (w *Writer) withdraw(c *call) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -220,78 +193,43 @@ func (w *Writer) withdraw(c *call) bool {
 	return i >= 0
 }
 
-// commitWaiting commits the calls at the head of the queue, and gives up the turn.
-func (w *Writer) commitWaiting(ctx context.Context) {
-	defer func() { <-w.turn }()
+// writeWaiting writes the calls at the head of the queue, and releases the lock.
+func (w *Writer) writeWaiting(ctx context.Context) {
+	defer func() { <-w.lock }()
+
 	w.mu.Lock()
-	n := 0
-	for events := 0; n < len(w.waiting) && events < groupSize; n++ {
-		events += len(w.waiting[n].events)
+	var batches []*Batch
+	for events := 0; len(batches) < len(w.waiting) && events < groupSize; {
+		next := &w.waiting[len(batches)].Batch
+		batches, events = append(batches, next), events+len(next.Events)
 	}
-	calls := slices.Clone(w.waiting[:n])
-	w.waiting = slices.Delete(w.waiting, 0, n)
+	calls, ledger := slices.Clone(w.waiting[:len(batches)]), w.setup.ledger
+	w.waiting = slices.Delete(w.waiting, 0, len(batches))
 	w.mu.Unlock()
-	if n == 0 {
+	if len(calls) == 0 {
 		return
 	}
 
-	err := pipeline.ErrUnavailable // what the others hear if this goroutine panics
+	err := pipeline.ErrUnavailable // This is what the others hear if this goroutine panics.
 	defer func() {
 		for _, c := range calls {
 			if err != nil {
-				c.result, c.err = Result{}, fmt.Errorf("write events: %w", err)
+				c.Result, c.err = Result{}, fmt.Errorf("write events: %w", err)
 			}
 			close(c.done)
 		}
 	}()
-	err = w.update(ctx, func(ch *change) error {
-		for _, c := range calls {
-			if c.bookmark != nil {
-				ch.Features.Lists[ranking.Bookmark] = c.bookmark
-			}
-		}
-		facts, err := ch.admit(ctx, calls)
-		if err != nil {
-			return err
-		}
-		fresh, err := ch.date(ctx, sightings(facts))
-		if err != nil {
-			return err
-		}
-		return ch.derive(ctx, parts{counters: true, viewed: true, similar: true}, facts, fresh)
-	})
+	err = ledger.Append(ctx, batches)
 }
 
-// Sweep deletes the tiles that no window can need any more, and the history rows
-// that are past the store's retention. Results never depend on it, only disk
-// space: call it every hour or so.
-func (w *Writer) Sweep(ctx context.Context) error {
-	err := w.inTurn(ctx, func() error {
-		// The horizons are stored before the tiles below them go.
-		if err := w.update(ctx, func(*change) error { return nil }); err != nil {
-			return err
-		}
-		before := map[string]int64{}
-		for entity, t := range w.manifest.Tiles {
-			before[entity] = t.Oldest()
-		}
-		return w.store.Drop(ctx, Drop{Claim: w.claim, TilesBefore: before})
-	})
-	if err != nil {
-		return fmt.Errorf("sweep tiles: %w", err)
-	}
-	if err := w.store.SweepHistory(ctx, w.clock()); err != nil {
-		return fmt.Errorf("sweep history: %w", err)
-	}
-	return nil
+// Bulk calls load, which is to write many batches of events, and makes that cheaper: the store
+// keeps more in memory between its checkpoints, and a shared store is sent changes only at those
+// and when load returns. Each write is as durable as any other.
+func (w *Writer) Bulk(ctx context.Context, load func() error) error {
+	return w.current().ledger.Bulk(ctx, load)
 }
 
-func (w *Writer) inTurn(ctx context.Context, do func() error) error {
-	select {
-	case w.turn <- struct{}{}:
-		defer func() { <-w.turn }()
-		return do()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+// Sweep deletes what has expired: the minutes that no window can need any more, and history and
+// events that are past the store's retention. No result depends on it, only disk space. The
+// embedded store sweeps by itself every hour.
+func (w *Writer) Sweep(ctx context.Context) error { return w.current().ledger.Sweep(ctx) }

@@ -79,23 +79,11 @@ func TestViewedRowForEachUserAndMinute(t *testing.T) {
 	r.write(view("u", "2", start), view("u", "1", start.Add(-time.Second)), view("u", "3", start.Add(-time.Minute)),
 		view("v", "4", start), ingest.Event{User: "u", Item: "5", Action: "like"})
 	var got []string
-	r.check(r.store.ScanHistory(t.Context(), "u", dedupclient.Viewed, time.Time{}, 9, func(row dedupclient.Row) bool {
+	seen := must(dedupclient.New(r.store).Read(t.Context(), dedupclient.Query{User: "u", Now: start, Viewed: dedupclient.Window{MaxItems: 9, MaxAge: day}}))
+	for _, row := range seen.Rows(dedupclient.Viewed) {
 		got = append(got, fmt.Sprint(start.Sub(row.Time), must(dedupclient.Decode(nil, row.Items))))
-		return true
-	}))
-	r.equal("rows", got, []string{"0s [1 2]", "1m0s [3]"})
-}
-
-func TestRetryAfterAFailedCommit(t *testing.T) {
-	for _, landed := range []bool{false, true} {
-		r := newRig(t, featureclient.DefaultSchema())
-		r.check(r.restart(&cutStore{Store: r.store, left: 1, landed: landed}, featureclient.DefaultSchema()))
-		r.equal("top before", len(r.top("events_1d")), 0)
-		_, err := r.writer.Write(t.Context(), []ingest.Event{view("u", "1", start)})
-		r.equal("failed", errors.Is(err, errCut), true)
-		r.equal("a duplicate", r.write(view("u", "1", start)).Duplicates == 1, landed)
-		r.equal("top after", r.top("events_1d"), []featureclient.Entry{{ID: 1, Score: 1}})
 	}
+	r.equal("rows", got, []string{"0s [1 2]", "1m0s [3]"})
 }
 
 func TestEarlierWriterIsRefused(t *testing.T) {
@@ -108,19 +96,23 @@ func TestEarlierWriterIsRefused(t *testing.T) {
 	r.equal("the event is still new", r.write(view("u", "a", start)).Accepted, 1)
 }
 
-// A gatedStore holds each commit of events until it is let through.
+// A gatedStore holds each write of events until it is let through.
 type gatedStore struct {
 	ingest.Store
+	ingest.Ledger
 	gate    chan struct{}
 	commits []int
 }
 
-func (s *gatedStore) Commit(ctx context.Context, c *ingest.Commit) error {
-	if len(c.Log) > 0 {
-		<-s.gate
-		s.commits = append(s.commits, len(c.Log))
-	}
-	return s.Store.Commit(ctx, c)
+func (s *gatedStore) Claim(ctx context.Context, rules ingest.Rules) (_ ingest.Ledger, err error) {
+	s.Ledger, err = s.Store.Claim(ctx, rules)
+	return s, err
+}
+
+func (s *gatedStore) Append(ctx context.Context, batches []*ingest.Batch) error {
+	<-s.gate
+	s.commits = append(s.commits, len(batches))
+	return s.Ledger.Append(ctx, batches)
 }
 
 func TestWaitingCallsShareACommit(t *testing.T) {

@@ -2,6 +2,7 @@ package stages
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -70,6 +71,10 @@ func (s Source) Retrieve(ctx context.Context, req *pipeline.Request, out *pipeli
 	}
 	want = out.Widen(max(want, req.Limit))
 	entries, err := s.entries(ctx, req)
+	if errors.Is(err, featureclient.ErrNotBuilt) { // A new counter must not take the whole feed down.
+		req.Degrade(err)
+		return nil
+	}
 	if err != nil {
 		return err
 	}

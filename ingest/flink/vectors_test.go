@@ -110,15 +110,20 @@ func TestVectorsOfAttributeRules(t *testing.T) {
 	})
 }
 
-// A tap keeps the last commit to a store.
+// A tap is a shared history that keeps its rows, and the tiles that a shared store is sent.
 type tap struct {
-	ingest.Store
-	last ingest.Commit
+	rows  []dedupclient.Row
+	tiles []featureclient.TileRow
 }
 
-func (t *tap) Commit(ctx context.Context, c *ingest.Commit) error {
-	t.last = *c
-	return t.Store.Commit(ctx, c)
+func (t *tap) Append(_ context.Context, rows []dedupclient.Row) error {
+	t.rows = append(t.rows, rows...)
+	return nil
+}
+
+func (t *tap) send(_ context.Context, u featureclient.Update) error {
+	t.tiles = append(t.tiles, u.Tiles...)
+	return nil
 }
 
 // From one config and the same events, the job must make the rows that a writer does.
@@ -137,8 +142,9 @@ func TestVectorsOfCounting(t *testing.T) {
 		cfg := must(winnow.ParseConfig("feed.yaml", []byte(strings.Join(in.Config, "\n"))))
 		local := must(embedded.Open("", embedded.InMemory()))
 		defer local.Close()
-		store, clock := &tap{Store: local}, ingest.WithClock(func() time.Time { return time.UnixMilli(in.Now) })
-		writer := must(ingest.NewWriter(t.Context(), store, must(featureclient.New(local, cfg.Schema())), append(cfg.Events.WriterOptions(), clock)...))
+		sent, clock := &tap{}, ingest.WithClock(func() time.Time { return time.UnixMilli(in.Now) })
+		writer := must(ingest.NewWriter(t.Context(), local, must(featureclient.New(local, cfg.Schema())), append(cfg.Events.WriterOptions(), clock, ingest.WithSharedHistory(sent))...))
+		must(local.CopyTo(t.Context(), sent.send))
 		for id, attributes := range in.Items {
 			must(0, writer.PutItems(t.Context(), []ingest.Item{{ID: id, Attributes: attributes}}))
 		}
@@ -152,10 +158,10 @@ func TestVectorsOfCounting(t *testing.T) {
 		must(writer.Write(t.Context(), events))
 
 		rows := map[string]string{}
-		for _, r := range store.last.Features.Tiles {
+		for _, r := range sent.tiles {
 			rows[fmt.Sprint(r.Entity, " ", decimal(r.ID), " ", r.Tile.Size, r.Tile.Start)] = fmt.Sprintf("%x %d", r.Row, max(r.Expires.UnixMilli(), 0))
 		}
-		for _, r := range store.last.History {
+		for _, r := range sent.rows {
 			rows[fmt.Sprint(r.Kind, " ", r.User, " ", r.Time.UnixMilli())] = hex.EncodeToString(r.Items)
 		}
 		return map[string]any{"plan": must(winnow.FlinkPlan(t.Context(), cfg)), "rows": rows}

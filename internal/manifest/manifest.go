@@ -91,11 +91,16 @@ func Load(ctx context.Context, src Source) (*Manifest, error) {
 	if err != nil {
 		return nil, fmt.Errorf("manifest: %w", err)
 	}
-	m := &Manifest{Stored: blobs[0] != nil}
+	return Decode(blobs[0])
+}
+
+// Decode reads the stored form of a manifest. A nil blob is that of an untouched store.
+func Decode(blob []byte) (*Manifest, error) {
+	m := &Manifest{Stored: blob != nil}
 	if !m.Stored {
 		return m, nil
 	}
-	r := wire.Open(blobs[0])
+	r := wire.Open(blob)
 	if err := r.Err(); err != nil {
 		return nil, fmt.Errorf("manifest: %w", err)
 	}

@@ -89,7 +89,7 @@ func AppendRow(dst []byte, cells []Cell) []byte {
 		dst = binary.LittleEndian.AppendUint64(dst, c.Filter)
 		dst = append(binary.AppendUvarint(dst, c.Count), 0)
 		if start := len(dst); c.Valued {
-			dst = binary.LittleEndian.AppendUint64(c.Sum.append(dst), math.Float64bits(c.Min))
+			dst = binary.LittleEndian.AppendUint64(c.Sum.Append(dst), math.Float64bits(c.Min))
 			dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(c.Max))
 			dst[start-1] = byte(len(dst) - start) // at most 36, so a varint of one byte
 		}
@@ -104,7 +104,7 @@ func DecodeRow(dst []Cell, row []byte) ([]Cell, error) {
 		c := Cell{Filter: r.Uint64(), Count: r.Uvarint()}
 		if length := r.Uvarint(); length > 0 {
 			values := r // a copy, from which the same bytes are measured
-			c.Valued, c.Sum = true, readSum(&r)
+			c.Valued, c.Sum = true, ReadSum(&r)
 			c.Min, c.Max = math.Float64frombits(r.Uint64()), math.Float64frombits(r.Uint64())
 			if rest := r; uint64(len(values.Rest())-len(rest.Rest())) != length {
 				r.Fail()

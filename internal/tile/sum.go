@@ -51,13 +51,14 @@ func (s Sum) Float() float64 {
 	return sign * (float64(s.hi/billion)*0x1p64 + float64(whole) + float64(rest)/billion)
 }
 
-// append zigzags s, so that small sums of either sign are short.
-func (s Sum) append(dst []byte) []byte {
+// Append appends the stored form of s. It is zigzagged, so that small sums of either sign are short.
+func (s Sum) Append(dst []byte) []byte {
 	sign := -(s.hi >> 63)
 	return binary.AppendUvarint(binary.AppendUvarint(dst, s.lo<<1^sign), (s.hi<<1|s.lo>>63)^sign)
 }
 
-func readSum(r *wire.Reader) Sum {
+// ReadSum reads what [Sum.Append] wrote.
+func ReadSum(r *wire.Reader) Sum {
 	lo, hi := r.Uvarint(), r.Uvarint()
 	sign := -(lo & 1)
 	return Sum{hi>>1 ^ sign, (lo>>1 | hi<<63) ^ sign}

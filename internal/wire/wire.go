@@ -38,6 +38,12 @@ func Open(value []byte) Reader {
 	return Reader{rest: value[1:]}
 }
 
+// NewReader returns a Reader of bytes that have no version before them.
+func NewReader(value []byte) Reader { return Reader{rest: value} }
+
+// Len returns how many bytes are left.
+func (r *Reader) Len() int { return len(r.rest) }
+
 // More reports whether anything is left to read.
 func (r *Reader) More() bool { return len(r.rest) > 0 }
 
@@ -62,6 +68,20 @@ func (r *Reader) Fail() {
 
 // Uvarint reads an unsigned varint.
 func (r *Reader) Uvarint() uint64 {
+	// Nearly all stored numbers take at most three bytes.
+	if b := r.rest; len(b) >= 3 {
+		switch {
+		case b[0] < 0x80:
+			r.rest = b[1:]
+			return uint64(b[0])
+		case b[1] < 0x80:
+			r.rest = b[2:]
+			return uint64(b[0]&0x7f) | uint64(b[1])<<7
+		case b[2] < 0x80:
+			r.rest = b[3:]
+			return uint64(b[0]&0x7f) | uint64(b[1]&0x7f)<<7 | uint64(b[2])<<14
+		}
+	}
 	v, n := binary.Uvarint(r.rest)
 	if n <= 0 {
 		r.Fail()
@@ -69,6 +89,19 @@ func (r *Reader) Uvarint() uint64 {
 	}
 	r.rest = r.rest[n:]
 	return v
+}
+
+// Count reads how many fields follow. Each takes a byte at least, which bounds it.
+func (r *Reader) Count() int { return int(r.Index(len(r.rest) + 1)) }
+
+// Index reads an unsigned varint that must be below n.
+func (r *Reader) Index(n int) uint32 {
+	v := r.Uvarint()
+	if v >= uint64(max(n, 0)) {
+		r.Fail()
+		return 0
+	}
+	return uint32(v)
 }
 
 // Varint reads a zigzag varint.

@@ -1,12 +1,32 @@
 package embedded
 
-import "github.com/cockroachdb/pebble/v2/vfs"
+import (
+	"context"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
+)
 
 // FileSystem puts the store on files.
-func FileSystem(files vfs.FS) Option { return func(c *config) { c.fs = files } }
+func FileSystem(files vfs.FS) Option { return func(c *config) { c.db.FS = files } }
 
 // SetRaw stores a value under a key, both as given.
-func (s *Store) SetRaw(key, value []byte) error { return s.db.Set(key, value, nil) }
+func (s *Store) SetRaw(key, value []byte) error {
+	return s.db.Write(context.Background(), func(b *kv.Batch) error {
+		b.Set(key, value)
+		return nil
+	})
+}
 
 // WriteBuffer sets the size of a memtable, so that a little data is flushed and compacted.
-func WriteBuffer(bytes uint64) Option { return func(c *config) { c.buffer = bytes } }
+func WriteBuffer(bytes uint64) Option { return func(c *config) { c.db.Buffer = bytes } }
+
+// CheckpointEvery sets how many events may be pending.
+func CheckpointEvery(events int) Option {
+	return func(c *config) { c.ledger.CheckpointEvents = events }
+}
+
+// SweepEvery sets the time between sweeps.
+func SweepEvery(d time.Duration) Option { return func(c *config) { c.ledger.SweepEvery = d } }

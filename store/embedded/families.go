@@ -9,21 +9,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/wire"
 	"github.com/winnowfeed/winnow/pipeline"
-)
-
-const (
-	familySpace = 'f'
-	// sweepStep is how many cells a sweep looks at while writers wait.
-	sweepStep = 4096
+	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
+	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
 )
 
 func cellKey(dst []byte, table string, id pipeline.ID, field uint32) []byte {
-	return binary.BigEndian.AppendUint32(appendUint(textKey(dst, familySpace, table), uint64(id)), field)
+	return binary.BigEndian.AppendUint32(keys.Entity(dst, keys.Families, table, id), field)
 }
 
 // openCell splits a stored cell into its expiry, in Unix seconds or 0 for never, and its value.
@@ -36,10 +30,10 @@ func openCell(stored []byte) (expires int64, value []byte, err error) {
 // ReadCells implements [featureclient.FamilyStore]. All the cells are from one moment.
 func (s *Store) ReadCells(ctx context.Context, table string, ids []pipeline.ID, fields []uint32) ([][]byte, error) {
 	values := make([][]byte, len(ids)*len(fields))
-	byID, byField := order(ids, cmp.Compare), order(fields, cmp.Compare)
+	byID, byField := kv.Order(ids, cmp.Compare), kv.Order(fields, cmp.Compare)
 	place := func(n int) (i, f int) { return byID[n/len(fields)], byField[n%len(fields)] }
 	var block []byte // values share blocks, to spare an allocation each
-	err := s.lookup(ctx, familySpace, len(values),
+	err := s.db.Lookup(ctx, len(values),
 		func(dst []byte, n int) []byte {
 			i, f := place(n)
 			return cellKey(dst, table, ids[i], fields[f])
@@ -65,11 +59,11 @@ func (s *Store) ReadCells(ctx context.Context, table string, ids []pipeline.ID, 
 
 // WriteCells implements [featureclient.FamilyStore]. The whole call is atomic.
 func (s *Store) WriteCells(ctx context.Context, table string, cells []featureclient.Cell) error {
-	s.ledger.Lock() // what is written depends on what is stored
-	defer s.ledger.Unlock()
+	s.families.Lock()
+	defer s.families.Unlock()
 	stale := make([]bool, len(cells))
 	key := func(dst []byte, i int) []byte { return cellKey(dst, table, cells[i].ID, cells[i].Field) }
-	err := s.lookup(ctx, familySpace, len(cells), key, func(i int, stored []byte) error {
+	err := s.db.Lookup(ctx, len(cells), key, func(i int, stored []byte) error {
 		_, value, err := openCell(stored)
 		// A damaged cell is replaced, and an equal one takes the new expiry.
 		stale[i] = err == nil && !cells[i].Replaces(value) && !bytes.Equal(cells[i].Value, value)
@@ -78,7 +72,8 @@ func (s *Store) WriteCells(ctx context.Context, table string, cells []featurecli
 	if err != nil {
 		return err
 	}
-	return s.write(ctx, func(b *batch) error {
+	return s.db.Write(ctx, func(b *kv.Batch) error {
+		var value []byte
 		for i, c := range cells {
 			if stale[i] {
 				continue
@@ -87,39 +82,26 @@ func (s *Store) WriteCells(ctx context.Context, table string, cells []featurecli
 			if !c.Expires.IsZero() {
 				expires = c.Expires.Unix() + 1
 			}
-			b.value = append(binary.AppendVarint(append(b.value[:0], wire.Version), expires), c.Value...)
-			b.set(key(b.key, i), b.value)
+			value = append(binary.AppendVarint(append(value[:0], wire.Version), expires), c.Value...)
+			b.Set(key(b.Key, i), value)
 		}
 		return nil
 	})
 }
 
 // SweepFamilies deletes the cells of families that have expired by now. Reads are
-// right without it: it reclaims the space. Call it hourly.
+// right without it: it reclaims the space. A store that has a writer calls it every hour.
 func (s *Store) SweepFamilies(ctx context.Context, now time.Time) (err error) {
-	for from := []byte{familySpace}; from != nil && err == nil; {
-		from, err = s.sweepCells(ctx, from, now.Unix())
-	}
-	return err
-}
-
-// sweepCells sweeps one step, and returns the key to go on from, or nil at the end.
-func (s *Store) sweepCells(ctx context.Context, from []byte, now int64) (next []byte, err error) {
-	s.ledger.Lock()
-	defer s.ledger.Unlock()
-	err = s.write(ctx, func(b *batch) error {
-		return s.scan(ctx, []byte{familySpace}, func(it *pebble.Iterator) error {
-			for n, ok := 0, it.SeekGE(from); ok; n, ok = n+1, it.Next() {
-				if n == sweepStep {
-					next = bytes.Clone(it.Key())
-					break
-				}
-				if expires, _, err := openCell(it.Value()); err == nil && expires != 0 && expires <= now {
-					b.delete(it.Key())
-				}
+	prefix := []byte{keys.Families}
+	for from := prefix; from != nil && err == nil; {
+		s.families.Lock()
+		from, err = s.db.Edit(ctx, prefix, from, func(b *kv.Batch, key, stored []byte) error {
+			if expires, _, err := openCell(stored); err == nil && expires != 0 && expires <= now.Unix() {
+				b.Delete(key)
 			}
 			return nil
 		})
-	})
-	return next, err
+		s.families.Unlock()
+	}
+	return err
 }

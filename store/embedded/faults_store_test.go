@@ -74,16 +74,30 @@ func (s *faultyStore) AppendHistory(ctx context.Context, rows []dedupclient.Row)
 	return s.call("write history", 100, func() error { return s.Store.AppendHistory(context.WithoutCancel(ctx), rows) })
 }
 
-func (s *faultyStore) Commit(ctx context.Context, c *ingest.Commit) error {
-	return s.call("commit", 10, func() error { return s.Store.Commit(context.WithoutCancel(ctx), c) })
+func (s *faultyStore) Claim(ctx context.Context, rules ingest.Rules) (ingest.Ledger, error) {
+	ledger, err := s.Store.Claim(ctx, rules)
+	return faultyLedger{ledger, s}, err
+}
+
+type faultyLedger struct {
+	ingest.Ledger
+	store *faultyStore
+}
+
+func (l faultyLedger) Append(ctx context.Context, batches []*ingest.Batch) error {
+	return l.store.call("write events", 10, func() error { return l.Ledger.Append(context.WithoutCancel(ctx), batches) })
 }
 
 func (s *faultyStore) ScanHistory(ctx context.Context, user string, kind dedupclient.Kind, since time.Time, limit int, yield func(dedupclient.Row) bool) error {
 	return s.call("read history", 200, func() error { return s.Store.ScanHistory(ctx, user, kind, since, limit, yield) })
 }
 
-func (s *faultyStore) ReadTiles(ctx context.Context, entity string, ids []pipeline.ID, tiles []featureclient.Tile, yield func(int, int, []byte) error) error {
-	return s.call("read tiles", 30, func() error { return s.Store.ReadTiles(ctx, entity, ids, tiles, yield) })
+func (s *faultyStore) ReadCounters(ctx context.Context, entity string, ids []pipeline.ID, minute int64, queries []featureclient.CounterQuery) (counted bool, err error) {
+	err = s.call("read counters", 30, func() (err error) {
+		counted, err = s.Store.ReadCounters(ctx, entity, ids, minute, queries)
+		return err
+	})
+	return counted, err
 }
 
 func (s *faultyStore) ReadLists(ctx context.Context, names []string) (lists [][]byte, err error) {
@@ -94,10 +108,10 @@ func (s *faultyStore) ReadLists(ctx context.Context, names []string) (lists [][]
 	return lists, err
 }
 
-func (s *faultyStore) Marked(ctx context.Context, markers []ingest.Marker) (marked []bool, err error) {
-	err = s.call("read markers", 15, func() (err error) {
-		marked, err = s.Store.Marked(ctx, markers)
+func (s *faultyStore) ReadEntries(ctx context.Context, names []string, into [][]featureclient.Entry) (others []int, err error) {
+	err = s.call("read entries", 100, func() (err error) {
+		others, err = s.Store.ReadEntries(ctx, names, into)
 		return err
 	})
-	return marked, err
+	return others, err
 }

@@ -109,7 +109,7 @@ func (w *world) process() *process {
 }
 
 func (w *world) start(ctx context.Context, disk *smallDisk) error {
-	store, err := embedded.Open("data", disk.options(embedded.WithCacheSize(16<<20))...)
+	store, err := embedded.Open("data", disk.options(embedded.WithCacheSize(16<<20), embedded.CheckpointEvery(20))...)
 	if err != nil {
 		return err
 	}
@@ -294,9 +294,13 @@ func (w *world) audit(t *testing.T) {
 			t.Errorf("miscount: %s\n got %v\nwant %v", counter, got.Floats, want)
 		}
 	}
-	log, err := p.store.ReadLog(t.Context(), 0, 2*len(w.events))
-	if check(t, err); len(log) != len(w.events) {
-		t.Errorf("miscount: the log has %d events, and %d were acknowledged", len(log), len(w.events))
+	logged := 0
+	for _, err := range p.store.Events(t.Context()) {
+		check(t, err)
+		logged++
+	}
+	if logged != len(w.events) {
+		t.Errorf("miscount: the log has %d events, and %d were acknowledged", logged, len(w.events))
 	}
 }
 
@@ -313,7 +317,7 @@ func (w *world) checkCoverage(t *testing.T, requests int) {
 		"caller heard: " + syscall.ENOSPC.Error(), "caller heard: " + context.DeadlineExceeded.Error(),
 		"page without newest", "page without picks", "page without fetch", "item back after the window", "retry of stored events",
 	}
-	for _, call := range []string{"write history", "commit", "read history", "read tiles", "read lists", "read markers"} {
+	for _, call := range []string{"write history", "write events", "read history", "read counters", "read lists", "read entries"} {
 		needed = append(needed, call+": error", call+": lost reply", call+": delay")
 	}
 	for _, what := range needed {

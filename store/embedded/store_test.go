@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -55,7 +54,7 @@ func open(t *testing.T, dir string, opts ...embedded.Option) *embedded.Store {
 
 func rows(t *testing.T, s *embedded.Store, kind dedupclient.Kind) (n int) {
 	t.Helper()
-	check(t, s.ScanHistory(t.Context(), "u", kind, time.Time{}, 1, func(dedupclient.Row) bool { n++; return true }))
+	check(t, s.ScanHistory(t.Context(), "u", kind, time.Time{}, 1, func(row dedupclient.Row) bool { n += max(1, len(row.Views)); return true }))
 	return n
 }
 
@@ -65,28 +64,6 @@ func TestHistory(t *testing.T) {
 
 func TestFeatures(t *testing.T) {
 	storetest.Features(t, func(t *testing.T) featureclient.Store { return open(t, "", embedded.InMemory()) })
-}
-
-// The first store knows its markers from memory, and the second from its files.
-func TestBulkKnowsEveryMarker(t *testing.T) {
-	dir, markers := t.TempDir(), make([]ingest.Marker, 3000)
-	for i := range markers {
-		_, _ = rand.NewChaCha8([32]byte{byte(i), byte(i >> 8)}).Read(markers[i][:])
-	}
-	markers[2999] = markers[0]
-	markers[2999][15]++ // which a filter cannot tell from the first
-	for _, stored := range []int{1000, 2000} {
-		s := open(t, dir, embedded.Bulk())
-		check(t, s.Commit(t.Context(), &ingest.Commit{Markers: markers[stored-1000 : stored]}))
-		marked, err := s.Marked(t.Context(), markers)
-		check(t, err)
-		for i, is := range marked {
-			if is != (i < stored) {
-				t.Fatalf("with %d stored, marker %d is marked: %t", stored, i, is)
-			}
-		}
-		check(t, s.Close())
-	}
 }
 
 func TestOneOwner(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/gocql/gocql"
 
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/ingest/ledger"
+	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/internal/wire"
 	"github.com/winnowfeed/winnow/pipeline"
 )
@@ -115,8 +115,8 @@ func (s *Store) WriteFeatures(ctx context.Context, update featureclient.Update) 
 		if err != nil {
 			return err
 		}
-		if owner != (ledger.Owner{}) {
-			return fmt.Errorf("scylla: %w: %q", ledger.ErrOwned, owner.Name)
+		if owner != (ingest.Owner{}) {
+			return fmt.Errorf("scylla: %w: %q", ingest.ErrOwned, owner.Name)
 		}
 	}
 	return s.writeFeatures(ctx, update, s.features.stamp(), true)

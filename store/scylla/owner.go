@@ -5,7 +5,7 @@ import (
 
 	"github.com/gocql/gocql"
 
-	"github.com/winnowfeed/winnow/ingest/ledger"
+	"github.com/winnowfeed/winnow/ingest"
 )
 
 // ownerScope is the key of the owner table's one row.
@@ -28,7 +28,7 @@ func (s *Store) declareOwner() {
 }
 
 // ReadOwner implements ingest.Shared.
-func (s *Store) ReadOwner(ctx context.Context) (o ledger.Owner, err error) {
+func (s *Store) ReadOwner(ctx context.Context) (o ingest.Owner, err error) {
 	err = s.do(ctx, s.features.getOwner, []any{ownerScope}, func(q *gocql.Query) error {
 		iter := q.Iter()
 		iter.Scan(&o.Name, &o.Ledger, &o.Run, &o.Position, &o.Stamp)
@@ -39,12 +39,12 @@ func (s *Store) ReadOwner(ctx context.Context) (o ledger.Owner, err error) {
 
 // SwapOwner implements ingest.Shared, by a lightweight transaction. After an error
 // the swap may or may not have happened.
-func (s *Store) SwapOwner(ctx context.Context, old, next ledger.Owner) (ledger.Owner, error) {
+func (s *Store) SwapOwner(ctx context.Context, old, next ingest.Owner) (ingest.Owner, error) {
 	if next.Run == "" || next.Stamp <= old.Stamp {
-		return ledger.Owner{}, invalid("the next owner needs a run, and a higher stamp than the last")
+		return ingest.Owner{}, invalid("the next owner needs a run, and a higher stamp than the last")
 	}
 	st, values := s.features.firstOwner, []any{next.Name, next.Ledger, next.Run, next.Position, next.Stamp, ownerScope}
-	if old != (ledger.Owner{}) {
+	if old != (ingest.Owner{}) {
 		st, values = s.features.swapOwner, append(values, old.Run, old.Stamp)
 	}
 	var applied bool
@@ -54,7 +54,7 @@ func (s *Store) SwapOwner(ctx context.Context, old, next ledger.Owner) (ledger.O
 	})
 	switch {
 	case err != nil:
-		return ledger.Owner{}, err
+		return ingest.Owner{}, err
 	case applied:
 		return next, nil
 	}

@@ -218,7 +218,7 @@ func badRows(r *familyRig) {
 		`feature "l" has an element 1 that is missing`:          r.row("2", 0, values{"l": []string{"1", ""}}),
 		`feature "v" has 3 numbers, but its dimension is 2`:     r.row("2", 0, values{"v": []int{1, 2, 3}}),
 		`feature "v" has an element 1 that must be a finite`:    r.row("2", 0, values{"v": []float64{1, 1e39}}),
-		`unknown feature "F" (known: f, i, l, s, v)`:            r.row("2", 0, values{"F": 1}),
+		`unknown feature "g" (known: f, i, l, s, v)`:            r.row("2", 0, values{"g": 1}),
 		`the id is missing`:                                     r.row("", 0, nil),
 		`is not after the start of 1970`:                        {ID: "2", Time: time.Unix(-5, 0)},
 	} {

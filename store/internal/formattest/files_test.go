@@ -2,12 +2,10 @@ package formattest
 
 import (
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 )
 
@@ -20,17 +18,6 @@ func testEmbedded(t *testing.T, dir string) {
 	expectFeatures(t, c) // before any writer could rebuild them
 	expectHistory(t, store)
 	expectFamilies(t, c)
-
-	var unsent []string
-	check(store.Drain(t.Context(), nil, func(part featureclient.Update) (ingest.Link, error) {
-		for _, row := range part.Tiles {
-			if row.Entity == featureclient.Item {
-				unsent = append(unsent, must(c.Names(t.Context(), []pipeline.ID{row.ID}))[0]+" "+row.Expires.UTC().Format("2006"))
-			}
-		}
-		return store.ReadLink(t.Context())
-	}))
-	prints(t, "the items in the outbox, and when their tiles expire", slices.Compact(unsent), "[sku-é 0001 sku-é 2090]")
 
 	extendHistory(t, store)
 	extendCounts(t, newWriter(t, store, c), c)

@@ -81,14 +81,11 @@ func testCQL(t *testing.T, dir string) {
 	}
 	prints(t, "counts without the outbox", column(t, newClient(shared), "item", "today", idsOf("1", "2", "sku-é"), now), "[2 1 1]")
 
-	// The ledger is still the owner, and sends only what the keyspace lacks.
-	mirror := must(ingest.Mirror(t.Context(), openLedger(t, dir), shared, "a later version"))
-	if n := mirror.Writes(); n == 0 || n > 40 {
-		t.Errorf("%d rows were sent for one event", n)
-	}
-	c := newClient(shared)
+	// The ledger is still the owner, and its first writer sends what the keyspace lacks.
+	mirror, c := must(ingest.Mirror(t.Context(), openLedger(t, dir), shared, "a later version")), newClient(shared)
+	writer := newWriter(t, mirror, c)
 	expectFeatures(t, c)
-	extendCounts(t, newWriter(t, mirror, c), c)
+	extendCounts(t, writer, c)
 }
 
 // A redisKey is a string or a hash, with its bytes in base64.

@@ -1,0 +1,85 @@
+package ingest
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/winnowfeed/winnow/dedupclient"
+	"github.com/winnowfeed/winnow/internal/tile"
+	"github.com/winnowfeed/winnow/pipeline"
+)
+
+// An Option configures a [Writer].
+type Option func(*Rules)
+
+// WithClock sets the source of the time. The default is [time.Now].
+func WithClock(now func() time.Time) Option { return func(r *Rules) { r.Clock = now } }
+
+// WithViewActions sets the actions that put an item in the user's viewed history.
+// With none, the default, all do.
+func WithViewActions(actions ...string) Option {
+	return func(r *Rules) { r.ViewActions = slices.Clone(actions) }
+}
+
+// WithSimilarActions sets the actions that feed the recent and similar lists. With
+// none, the default, all do.
+func WithSimilarActions(actions ...string) Option {
+	return func(r *Rules) { r.SimilarActions = slices.Clone(actions) }
+}
+
+// WithSimilarMinValue feeds the recent and similar lists only with events that have a
+// value of at least this.
+func WithSimilarMinValue(value float64) Option { return func(r *Rules) { r.SimilarMinValue = &value } }
+
+// WithSignals sets the actions that show a user to be intrigued by an item, and to have
+// ignored it; see [dedupclient.Intent]. By default there are none.
+func WithSignals(intrigued, ignored []string) Option {
+	return func(r *Rules) { r.Intrigued, r.Ignored = slices.Clone(intrigued), slices.Clone(ignored) }
+}
+
+// CheckSignals says why [WithSignals] cannot have these actions, or returns nil.
+func CheckSignals(intrigued, ignored []string) error {
+	for _, action := range intrigued {
+		if len(ignored) > 0 && (tile.Filter{Actions: ignored}).Match(tile.FoldAction(action), 0, false) {
+			return fmt.Errorf("%w: the action %q cannot mean both intrigued and ignored", pipeline.ErrInvalid, action)
+		}
+	}
+	return nil
+}
+
+// History is where viewed rows and signals can go. Any [dedupclient.History] is one.
+type History interface {
+	Append(ctx context.Context, rows []dedupclient.Row) error
+}
+
+// WithSharedHistory sends viewed rows and signals to a history that replicas share, in
+// place of the writer's own store. They go before the events are logged, so a write
+// that fails leaves at worst an item hidden that the user did view.
+func WithSharedHistory(history History) Option { return func(r *Rules) { r.History = history } }
+
+// WithBackgroundBuild lets [NewWriter] return while new counters and lists are still being
+// built from the log. Until then those are missing, and all else serves.
+func WithBackgroundBuild() Option { return func(r *Rules) { r.BuildInBackground = true } }
+
+// BuildProgress says how far a build has read the log.
+type BuildProgress struct {
+	// Events is how many this writer has read.
+	Events int
+	// Share is the part of the log that is done, from 0 to 1.
+	Share float64
+}
+
+// WithBuildProgress has report called after each step of a build. It must not use the writer.
+func WithBuildProgress(report func(BuildProgress)) Option {
+	return func(r *Rules) { r.Progress = report }
+}
+
+func (r *Rules) check() error {
+	if v := r.SimilarMinValue; v != nil && (math.IsNaN(*v) || math.IsInf(*v, 0)) {
+		return fmt.Errorf("%w: the minimum value for similar items is not a finite number", pipeline.ErrInvalid)
+	}
+	return CheckSignals(r.Intrigued, r.Ignored)
+}

@@ -1,0 +1,212 @@
+package ledger
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"slices"
+	"time"
+
+	"github.com/winnowfeed/winnow/ingest"
+	names "github.com/winnowfeed/winnow/internal/ranking"
+	"github.com/winnowfeed/winnow/internal/tile"
+	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
+	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
+)
+
+// A marker stands for the identity of an event that has been counted.
+type marker [16]byte
+
+func markerOf(key string) marker {
+	sum := sha256.Sum256([]byte(key))
+	return marker(sum[:])
+}
+
+func (m *marker) key(dst []byte) []byte { return append(append(dst, keys.Markers), m[:]...) }
+
+// Append implements [ingest.Ledger].
+func (c *claim) Append(ctx context.Context, batches []*ingest.Batch) error {
+	return c.change(ctx, func(ctx context.Context, s *state) error {
+		if err := s.checkpointIfDue(ctx); err != nil {
+			return err
+		}
+		w, err := s.admit(ctx, batches)
+		if err != nil {
+			return harmless(err)
+		}
+		// A shared history goes first. If the write then fails, an item is hidden that the
+		// user did view, which is better than one that comes back.
+		if err := s.shareViews(ctx, c.History, w.records, &w.items); err != nil {
+			return harmless(err)
+		}
+		err = s.log(ctx, w, func(b *kv.Batch) {
+			for _, batch := range batches {
+				if batch.Bookmark != nil {
+					b.Set(keys.List(b.Key, names.Bookmark), batch.Bookmark)
+				}
+			}
+		})
+		if err != nil {
+			return err
+		}
+		return s.publishUnlessBulk(ctx)
+	})
+}
+
+// A write is events on their way into the log.
+type write struct {
+	records []record
+	markers []marker // in order
+	items   itemEdit
+}
+
+// admit picks out the events that are new, and fills in the result of each batch.
+func (s *state) admit(ctx context.Context, batches []*ingest.Batch) (*write, error) {
+	var eventKeys []string
+	for _, batch := range batches {
+		for _, e := range batch.Events {
+			eventKeys = append(eventKeys, e.Key())
+		}
+	}
+	w := &write{records: make([]record, 0, len(eventKeys)), items: itemEdit{catalogue: &s.items}}
+	repeats, fresh, err := s.findRepeats(ctx, eventKeys)
+	if err != nil {
+		return nil, err
+	}
+	w.markers = fresh
+
+	next, longest := 0, s.LongestWindow
+	for _, batch := range batches {
+		oldest := tile.Minute(batch.Received) - longest
+		for i := range batch.Events {
+			e, key, repeat := &batch.Events[i], eventKeys[next], repeats[next]
+			next++
+			// An event as old as those that have left the log cannot be told from a repeat.
+			if repeat || s.Trimmed != nil && !e.Time.IsZero() && e.Time.UnixMilli() <= *s.Trimmed {
+				batch.Result.Duplicates++
+				continue
+			}
+			r := w.add(e, key, batch.Received)
+			batch.Result.Accepted++
+			if longest > 0 && r.minute() < oldest {
+				batch.Result.TooOld++
+			}
+		}
+	}
+	return w, nil
+}
+
+// add turns an event into a record.
+func (w *write) add(e *ingest.Event, key string, received time.Time) *record {
+	at := e.Time
+	if at.IsZero() || at.After(received) {
+		at = received
+	}
+	r := record{user: e.User, id: e.ID, millis: at.UnixMilli(), hasValue: e.HasValue, unkeyed: key == ""}
+	if !time.UnixMilli(r.millis).Equal(e.Time) {
+		r.id = key // The logged time differs, so the fields would give another key.
+	}
+	if e.HasValue {
+		r.value = e.Value
+	}
+	if n := len(w.records); n > 0 && w.records[n-1].action == e.Action {
+		r.action = e.Action
+	} else {
+		r.action = tile.FoldAction(e.Action)
+	}
+	r.item = w.items.number(pipeline.IDOf(e.Item), e.Item)
+	w.items.offer(r.item, firstEventAt(r.millis))
+	w.records = append(w.records, r)
+	return &w.records[len(w.records)-1]
+}
+
+// findRepeats reports which keys are marked in the store, or came earlier in the slice. It
+// returns the markers of the others, in order. An empty key is never a repeat.
+func (s *state) findRepeats(ctx context.Context, eventKeys []string) (repeats []bool, fresh []marker, err error) {
+	type placed struct {
+		marker
+		index int
+	}
+	all := make([]placed, 0, len(eventKeys))
+	for i, key := range eventKeys {
+		if key != "" {
+			all = append(all, placed{markerOf(key), i})
+		}
+	}
+	slices.SortFunc(all, func(a, b placed) int {
+		if order := bytes.Compare(a.marker[:], b.marker[:]); order != 0 {
+			return order
+		}
+		return a.index - b.index
+	})
+
+	repeats, fresh = make([]bool, len(eventKeys)), make([]marker, 0, len(all))
+	err = s.db.Lookup(ctx, len(all),
+		func(dst []byte, i int) []byte { return all[i].key(dst) },
+		func(i int, _ []byte) error { repeats[all[i].index] = true; return nil })
+	for i, p := range all {
+		if i > 0 && p.marker == all[i-1].marker {
+			repeats[p.index] = true
+		} else if !repeats[p.index] {
+			fresh = append(fresh, p.marker)
+		}
+	}
+	return repeats, fresh, err
+}
+
+// log stores a write, together with whatever more adds, and then applies it.
+func (s *state) log(ctx context.Context, w *write, more func(*kv.Batch)) error {
+	err := s.db.Write(ctx, func(b *kv.Batch) error {
+		var value []byte
+		position := s.LogEnd
+		for records := range slices.Chunk(w.records, blockLength) {
+			value = appendBlock(value[:0], records)
+			b.Set(keys.Number(b.Key, keys.Log, position), value)
+			position++
+		}
+		w.items.store(b)
+		for i := range w.markers {
+			b.Set(w.markers[i].key(b.Key), nil)
+		}
+		more(b)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	s.applyEdit(&w.items)
+	s.advanceTops(tile.Minute(s.now()))
+	for records := range slices.Chunk(w.records, blockLength) {
+		if err := s.apply(ctx, &block{s.LogEnd, records}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Bookmark implements [ingest.Ledger].
+func (c *claim) Bookmark(ctx context.Context) ([]byte, error) {
+	return c.ledger.db.Get(ctx, keys.List(nil, names.Bookmark))
+}
+
+// Mark implements [ingest.Ledger].
+func (c *claim) Mark(ctx context.Context, marked []string) error {
+	return c.change(ctx, func(ctx context.Context, s *state) error {
+		return harmless(s.db.Write(ctx, func(b *kv.Batch) error {
+			for _, key := range marked {
+				m := markerOf(key)
+				b.Set(m.key(b.Key), nil)
+			}
+			return nil
+		}))
+	})
+}
+
+// Marked implements [ingest.Ledger].
+func (c *claim) Marked(ctx context.Context, asked []string) ([]bool, error) {
+	marked := make([]bool, len(asked))
+	return marked, c.ledger.db.Lookup(ctx, len(asked),
+		func(dst []byte, i int) []byte { m := markerOf(asked[i]); return m.key(dst) },
+		func(i int, _ []byte) error { marked[i] = true; return nil })
+}

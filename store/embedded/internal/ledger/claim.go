@@ -1,0 +1,195 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/ingest"
+	"github.com/winnowfeed/winnow/internal/duration"
+	"github.com/winnowfeed/winnow/internal/manifest"
+	"github.com/winnowfeed/winnow/internal/tile"
+	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
+	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
+)
+
+// Claim implements [ingest.Store].
+func (l *Ledger) Claim(ctx context.Context, rules ingest.Rules) (ingest.Ledger, error) {
+	c := &claim{Rules: rules, ledger: l}
+	err := l.change(ctx, func(ctx context.Context, s *state) error {
+		now := tile.Minute(rules.Clock())
+		wanted := wantedPlan(&rules, now)
+		if longest := time.Duration(wanted.LongestWindow) * time.Minute; l.EventRetention > 0 && longest > l.EventRetention {
+			return harmless(fmt.Errorf("%w: a counter has a window of %s, but the store keeps events for only %s",
+				pipeline.ErrInvalid, duration.Format(longest), duration.Format(l.EventRetention)))
+		}
+		// The pending changes are those of the old plan, so they are stored under it.
+		if err := s.checkpoint(ctx, nil); err != nil {
+			return err
+		}
+		l.writer.Store(c)
+		return s.adopt(ctx, wanted, now)
+	})
+	if err != nil {
+		return nil, err
+	}
+	rules.Features.Invalidate()
+
+	// A feed can do without a counter, but not without its history, or it would repeat items.
+	// Even a build in the background gets its first step now, which is all that a small store needs.
+	for {
+		var more, urgent bool
+		err := c.change(ctx, func(ctx context.Context, s *state) (err error) {
+			more, err = s.build(ctx, c)
+			urgent = s.FromFormat1 || !s.History.Next.whole()
+			return err
+		})
+		if err != nil || !more {
+			return c, err
+		}
+		if rules.BuildInBackground && !urgent {
+			l.wakeUp()
+			return c, nil
+		}
+	}
+}
+
+// adopt makes the wanted plan the ledger's. What the old plan has of it goes on serving. The
+// rest is set to be built, and whatever is no longer wanted is dropped, since nothing would
+// keep it up to date.
+func (s *state) adopt(ctx context.Context, wanted plan, now int64) error {
+	old, start := s.plan, cursor(s.LogStart)
+	wanted.LastSeries, wanted.FromFormat1 = old.LastSeries, old.FromFormat1
+	for _, e := range wanted.Entities {
+		e.Wanted.AnySpelling = e.Type != 0 && s.manifest.Overlooked(featureclient.Item, e.By, wanted.declared)
+		wanted.inherit(e, old.entity(e.Name), start, now)
+	}
+	var replacedTops []string
+	for i, t := range wanted.Tops {
+		// Scores from a later minute may be too low for this one.
+		if was := old.top(t.Name); was != nil && (t.Window == 0 || was.Minute <= now+60) {
+			wanted.Tops[i] = was
+		} else {
+			t.reset(&s.items)
+			replacedTops = append(replacedTops, t.Name)
+		}
+	}
+	newHistory := old.History.ViewedHash != wanted.History.ViewedHash || old.History.SignalsHash != wanted.History.SignalsHash
+	if wanted.History.Next = old.History.Next; newHistory {
+		wanted.History.Next = start
+	}
+	newSimilar := old.Similar.Hash != wanted.Similar.Hash
+	if wanted.Similar.Next = old.Similar.Next; newSimilar {
+		wanted.Similar.Next = start
+	}
+
+	s.locked(func() {
+		s.plan = wanted
+		s.rows.clear()
+	})
+	clear(s.values)
+	empty := s.LogStart == s.LogEnd && s.Trimmed == nil
+	err := s.announce(ctx, func(b *kv.Batch) error {
+		for _, e := range old.Entities {
+			if wanted.entity(e.Name) == nil && !empty {
+				b.DeletePrefix(keys.Text(nil, keys.Counters, e.Name))
+			}
+		}
+		for _, t := range old.Tops {
+			if wanted.top(t.Name) == nil || slices.Contains(replacedTops, t.Name) {
+				b.DeletePrefix(keys.Text(nil, keys.Scores, t.Name))
+			}
+		}
+		if newHistory && !empty {
+			b.DeletePrefix([]byte{keys.Views})
+		}
+		if newSimilar && !empty {
+			b.DeletePrefix([]byte{keys.Similar})
+			b.DeletePrefix([]byte{keys.Recent})
+		}
+		return nil
+	})
+	if newSimilar {
+		s.locked(s.lists.clear)
+	}
+	return err
+}
+
+// inherit gives a wanted entity the series that the old plan has for it, and numbers the rest
+// to be built from the start of the log. The old entity may be nil.
+func (p *plan) inherit(e, old *entity, start cursor, now int64) {
+	if old == nil || old.Keying != e.Keying {
+		old = &entity{}
+	}
+	if e.Wanted.AnySpelling && !old.Wanted.AnySpelling {
+		old = &entity{Served: old.Served} // Its series may have passed some items over.
+	}
+	wanted := e.Series
+	e.Series = nil
+	for _, w := range wanted {
+		suits := func(s *series) bool {
+			return s.sameEvents(w) && s.Reach >= w.Reach && (!s.ByMinute || s.Horizon <= now) && (!w.Extremes || !s.Loose)
+		}
+		next := w
+		if i := slices.IndexFunc(old.Series, suits); i >= 0 {
+			next = old.Series[i]
+			next.Extremes = w.Extremes
+		} else {
+			p.LastSeries++
+			w.Number, w.Next = p.LastSeries, start
+		}
+		// A series that falls short goes on serving shorter windows until the next is whole.
+		if standIn := old.serving(w.Hash, w.ByMinute); standIn != nil && !next.Next.whole() {
+			e.Series = append(e.Series, standIn)
+		}
+		e.Series = append(e.Series, next)
+	}
+
+	e.Copying = true
+	if old.Served == nil {
+		return
+	}
+	served := *old.Served
+	e.Copying = !covers(served, e.Wanted, now)
+	if old.Copying && sameTiles(old.Wanted, e.Wanted) {
+		e.CopyFrom, e.Copied = old.CopyFrom, old.Copied
+	}
+	served.Filters = slices.DeleteFunc(slices.Clone(served.Filters), func(hash uint64) bool { return !slices.Contains(e.Wanted.Filters, hash) })
+	if len(e.Wanted.Retention) == 0 {
+		served.Sizes, served.Retention, served.Horizon = nil, nil, 0
+	}
+	e.Served = &served
+}
+
+// covers reports whether a shared store with some tiles has all that others need, in the
+// minute now and from then on.
+func covers(have, want manifest.Tiles, now int64) bool {
+	return have.Retention.Covers(want.Retention) && (len(want.Retention) == 0 || have.Horizon <= now) &&
+		(have.AnySpelling || !want.AnySpelling) &&
+		!slices.ContainsFunc(want.Filters, func(hash uint64) bool { return !slices.Contains(have.Filters, hash) })
+}
+
+func sameTiles(a, b manifest.Tiles) bool {
+	return slices.Equal(a.Filters, b.Filters) && a.Retention.Covers(b.Retention) && b.Retention.Covers(a.Retention)
+}
+
+// announce takes a checkpoint that also stores the manifest of the plan, and tells readers.
+// A shared store hears of it only afterwards, so that it is never ahead of the ledger.
+func (s *state) announce(ctx context.Context, more func(*kv.Batch) error) error {
+	m := s.describe(s.manifest)
+	err := s.checkpoint(ctx, func(b *kv.Batch) error {
+		if b.Set(keys.List(b.Key, manifest.Name), m.Encode()); more != nil {
+			return more(b)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	s.manifest = m
+	s.tellClient(func(c *featureclient.Client) { c.Invalidate(manifest.Name) })
+	return s.publish(ctx)
+}

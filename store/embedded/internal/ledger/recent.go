@@ -1,0 +1,194 @@
+package ledger
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/internal/wire"
+	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
+	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
+)
+
+const (
+	recentLength = 50
+	// pairings is how many of the user's recent items an item meets when it becomes one.
+	pairings = 20
+)
+
+// A visit is an item that a user turned to, and when, in Unix milliseconds.
+type visit struct {
+	millis int64
+	item   uint32
+}
+
+// appendVisits appends a run: its length, and then each item and its time less the one before.
+func appendVisits(dst []byte, from int64, visits []visit) []byte {
+	dst = binary.AppendUvarint(dst, uint64(len(visits)))
+	for _, v := range visits {
+		dst, from = binary.AppendVarint(binary.AppendUvarint(dst, uint64(v.item)), v.millis-from), v.millis
+	}
+	return dst
+}
+
+// decodeVisits appends the visits in any number of runs, in a store that has so many items.
+func decodeVisits(dst []visit, value []byte, from int64, items int) ([]visit, error) {
+	in := wire.NewReader(value)
+	for in.More() {
+		millis, n := from, in.Count()
+		dst = slices.Grow(dst, n)
+		for range n {
+			item := in.Index(items)
+			millis += in.Varint()
+			dst = append(dst, visit{millis, item})
+		}
+	}
+	return dst, in.Err()
+}
+
+// loadRecent puts among the pending changes the recent list of each user whose list the
+// records will change.
+func (s *state) loadRecent(ctx context.Context, records []record) error {
+	var users []string
+	for i := range records {
+		r := &records[i]
+		if r.erased || !r.matches(&s.Similar.Filter) || len(users) > 0 && users[len(users)-1] == r.user {
+			continue
+		}
+		if c := s.pending.users[r.user]; c == nil || !c.recentLoaded {
+			users = append(users, r.user)
+		}
+	}
+	if len(users) == 0 {
+		return nil
+	}
+	stored := make([][]visit, len(users))
+	err := s.db.Lookup(ctx, len(users),
+		func(dst []byte, i int) []byte { return keys.Text(dst, keys.Recent, users[i]) },
+		func(i int, value []byte) (err error) {
+			stored[i], err = decodeVisits(nil, value, 0, len(s.items.dates))
+			return err
+		})
+	if err != nil {
+		return fmt.Errorf("read recent lists: %w", err)
+	}
+	s.locked(func() {
+		for i, user := range users {
+			c := s.pending.user(user)
+			c.recent, c.recentLoaded = stored[i], true
+			s.pending.bytes += 16 * cap(c.recent)
+		}
+	})
+	return nil
+}
+
+// covisit puts a record's item in its user's recent list. If it is new there, it meets the
+// items around it. The caller holds the mutex.
+func (s *state) covisit(r *record) {
+	p := s.pending
+	c := p.user(r.user)
+	before := cap(c.recent)
+	near := s.items.enter(&c.recent, visit{r.millis, r.item})
+	c.recentDirty = true
+	p.bytes += 16 * (cap(c.recent) - before)
+
+	tracked := s.unsent != nil && s.Similar.Next.whole()
+	if tracked {
+		s.unsent.markUser(r.user)
+	}
+	if len(near) < 2 {
+		return
+	}
+	own := p.item(r.item)
+	for _, other := range near {
+		if other.item != r.item {
+			own.meetings = append(own.meetings, other.item)
+		}
+	}
+	for _, other := range near {
+		if other.item != r.item {
+			theirs := p.item(other.item)
+			theirs.meetings = append(theirs.meetings, r.item)
+		}
+		if tracked {
+			s.unsent.similar[other.item] = true
+		}
+	}
+	p.bytes += 2 * 5 * len(near) // Slices have room to spare.
+}
+
+// enter puts v in a recent list, which is latest first. If its item is new there, enter returns
+// the stretch of the list around it. So going back to an item pairs nothing again, and nor does
+// an event too late to be recent.
+func (c *catalogue) enter(list *[]visit, v visit) (near []visit) {
+	recent := *list
+	for i, was := range recent {
+		if was.item == v.item {
+			if v.millis > was.millis {
+				c.raise(recent, i, v)
+			}
+			return nil
+		}
+	}
+	if len(recent) < recentLength {
+		recent = append(recent, v)
+		*list = recent
+	} else if v.millis < recent[len(recent)-1].millis {
+		return nil
+	}
+	at := c.raise(recent, len(recent)-1, v)
+	end := min(max(at+pairings/2, pairings)+1, len(recent))
+	return recent[max(end-pairings-1, 0):end]
+}
+
+// raise replaces recent[i] with v, which belongs no later, and returns its place.
+func (c *catalogue) raise(recent []visit, i int, v visit) (at int) {
+	for at < i && (recent[at].millis > v.millis || recent[at].millis == v.millis && c.id(recent[at].item) < c.id(v.item)) {
+		at++
+	}
+	copy(recent[at+1:i+1], recent[at:i])
+	recent[at] = v
+	return at
+}
+
+// readRecent returns a user's recent list.
+func (s *state) readRecent(ctx context.Context, user string) (entries []featureclient.Entry, err error) {
+	fill := func(recent []visit) {
+		entries = slices.Grow(entries, len(recent))
+		for _, v := range recent {
+			entries = append(entries, featureclient.Entry{ID: s.items.id(v.item), Score: seconds(v.millis)})
+		}
+	}
+	fromPending := func(p *pending) bool {
+		c := p.users[user]
+		if c != nil && c.recentLoaded {
+			fill(c.recent)
+		}
+		return c != nil && c.recentLoaded
+	}
+	var found bool
+	if s.locked(func() { found = fromPending(s.pending) }); found {
+		return entries, nil
+	}
+
+	var stored []byte
+	fetch := func(v kv.View) error {
+		value, err := v.Get(keys.Text(nil, keys.Recent, user))
+		stored = append(stored[:0], value...)
+		return err
+	}
+	err = s.read(ctx, fetch, func(p *pending) error {
+		if fromPending(p) {
+			return nil
+		}
+		recent, err := decodeVisits(make([]visit, 0, recentLength), stored, 0, len(s.items.dates))
+		if err != nil {
+			return fmt.Errorf("recent list of user %q: %w", user, err)
+		}
+		fill(recent)
+		return nil
+	})
+	return entries, err
+}

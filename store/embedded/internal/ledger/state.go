@@ -1,0 +1,177 @@
+package ledger
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"sync"
+
+	"github.com/winnowfeed/winnow/internal/manifest"
+	"github.com/winnowfeed/winnow/internal/wire"
+	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
+	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
+)
+
+// The memory of the two caches.
+const rowCacheBytes, listCacheBytes = 64 << 20, 64 << 20
+
+// A state is what the ledger keeps in memory.
+type state struct {
+	*Ledger
+
+	// Only the writer uses these.
+	doubtful bool               // a change has failed, so the disk may not match
+	manifest *manifest.Manifest // as it is stored
+	unsent   *unsent            // nil unless a shared store is known to have all the rest
+	values   map[string]*attributeValues
+	notes    uint64 // how many have been written since the checkpoint
+
+	mu sync.Mutex // guards all below
+	summary
+	replaced bool
+	pending  *pending
+	items    catalogue
+	rows     cache[rowKey, *row]
+	lists    cache[uint32, *similarList]
+}
+
+// A summary is the part of the state that a checkpoint stores as JSON.
+type summary struct {
+	// Number counts the checkpoints.
+	Number uint64 `json:"number"`
+	// The log holds the blocks from LogStart up to, but not including, LogEnd.
+	LogStart uint64 `json:"log_start"`
+	LogEnd   uint64 `json:"log_end"`
+	// LatestMinute is that of the latest event.
+	LatestMinute int64 `json:"latest_minute"`
+	// Trimmed is the time of the latest event that has left the log, in Unix milliseconds.
+	Trimmed *int64 `json:"trimmed,omitempty"`
+	// MigratedEnd is where the blocks end that were converted from format 1. It is 0 once
+	// there are none.
+	MigratedEnd uint64 `json:"migrated_end,omitempty"`
+	// Migrating says that keys of format 1 remain to be converted.
+	Migrating bool `json:"migrating,omitempty"`
+	// ItemCount is how many items there were at the checkpoint.
+	ItemCount int `json:"items"`
+	// Level says that a shared store has everything up to the checkpoint.
+	Level bool `json:"level,omitempty"`
+
+	plan
+}
+
+// load reads the last checkpoint, and applies what has been logged since.
+func (l *Ledger) load(ctx context.Context) (*state, error) {
+	s := &state{
+		Ledger: l, summary: summary{LogStart: 1, LogEnd: 1}, pending: newPending(), values: map[string]*attributeValues{},
+		rows: newCache[rowKey, *row](rowCacheBytes), lists: newCache[uint32, *similarList](listCacheBytes),
+	}
+	if err := ReadJSON(ctx, l.db, keys.Checkpoint, &s.summary); err != nil {
+		return nil, fmt.Errorf("checkpoint: %w", err)
+	}
+	var err error
+	if s.manifest, err = manifest.Load(ctx, storedLists{l.db}); err != nil {
+		return nil, err
+	}
+	if s.Level {
+		s.unsent = newUnsent(s.ItemCount)
+	}
+	s.prepare()
+	if err := s.loadItems(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.loadScores(ctx); err != nil {
+		return nil, err
+	}
+
+	// The events since the checkpoint will count under the attributes that their items have
+	// now. So the notes go first, while they have only the earlier events to move.
+	repairs, err := s.replayNotes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = s.scanLog(ctx, s.LogEnd, func(b *block) (bool, error) { return true, s.apply(ctx, b) })
+	if err != nil {
+		return nil, err
+	}
+	return s, s.repairExtremes(ctx, repairs)
+}
+
+// ReadJSON decodes the value that has a kind of key to itself. If there is none, it leaves
+// into as it is.
+func ReadJSON(ctx context.Context, db *kv.DB, key byte, into any) error {
+	value, err := db.Get(ctx, []byte{key})
+	if err != nil || value == nil {
+		return err
+	}
+	return decodeJSON(value, into)
+}
+
+func decodeJSON(value []byte, into any) error {
+	r := wire.Open(value)
+	if err := r.Err(); err != nil {
+		return err
+	}
+	if err := json.Unmarshal(r.Rest(), into); err != nil {
+		return fmt.Errorf("%w: %w", wire.ErrCorrupt, err)
+	}
+	return nil
+}
+
+// EncodeJSON returns the stored form of a value, which must be one that JSON can hold.
+func EncodeJSON(value any) []byte {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return append([]byte{wire.Version}, text...)
+}
+
+var errReplaced = fmt.Errorf("%w: the store has just recovered from a failed write", pipeline.ErrUnavailable)
+
+// read is how a value is put together from its stored part and its pending part. It calls
+// fetch on a view of the disk, and then combine under the mutex, with the changes that
+// this view lacks. If a checkpoint comes between the two, it starts again.
+//
+// While a checkpoint is being written, the view may have the pending changes already.
+// Then combine gets an empty set in their place, and must cache nothing.
+func (s *state) read(ctx context.Context, fetch func(kv.View) error, combine func(*pending) error) error {
+	for {
+		var number uint64
+		err := s.db.Read(ctx, func(v kv.View) error {
+			value, err := v.Get([]byte{keys.CheckpointNumber})
+			if number, _ = binary.Uvarint(value); err != nil {
+				return err
+			}
+			return fetch(v)
+		})
+		if err != nil {
+			return err
+		}
+		if done, err := s.combineAt(number, combine); done {
+			return err
+		}
+	}
+}
+
+func (s *state) combineAt(checkpoint uint64, combine func(*pending) error) (done bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.replaced:
+		return true, errReplaced
+	case checkpoint == s.Number:
+		return true, combine(s.pending)
+	case checkpoint > s.Number:
+		return true, combine(&pending{})
+	}
+	return false, nil
+}
+
+// locked runs do under the mutex.
+func (s *state) locked(do func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	do()
+}
