@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/winnowfeed/winnow/pipeline"
@@ -71,28 +70,13 @@ func Open(dir string, config Config) (_ *DB, err error) {
 	return s, nil
 }
 
-func (s *DB) pebbleOptions() *pebble.Options {
-	options := &pebble.Options{
-		FS:                 s.disk,
-		Lock:               s.lock,
-		Logger:             logger{s.Logger},
-		CacheSize:          s.Cache,
-		MemTableSize:       s.Buffer,
-		FormatMajorVersion: pebble.FormatValueSeparation, // named, so that a newer Pebble upgrades nothing unasked
-		// High enough that the files which a bulk load leaves unmerged hold up no write.
-		L0StopWritesThreshold: 48,
-		EventListener: &pebble.EventListener{
-			// Pebble's default is to exit. The read that met the damage fails instead.
-			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				s.Logger.Error("store file is corrupt", "file", info.Path, "error", info.Details)
-			},
+func (s *DB) listener() *pebble.EventListener {
+	return &pebble.EventListener{
+		// Pebble's default is to exit. The read that met the damage fails instead.
+		DataCorruption: func(info pebble.DataCorruptionInfo) {
+			s.Logger.Error("store file is corrupt", "file", info.Path, "error", info.Details)
 		},
 	}
-	if s.Bulk {
-		options.L0CompactionThreshold, options.LBaseMaxBytes = 24, 256<<20
-	}
-	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // deeper levels inherit it
-	return options
 }
 
 // Close waits for the calls under way and releases the directory. Closing again
