@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/internal/ranking"
@@ -30,6 +31,8 @@ type counter struct {
 	filter    uint64
 	window    int64
 	aggregate Aggregate
+	// lastCheck remembers whether the store had the counter, since every request asks.
+	lastCheck atomic.Pointer[builtCheck]
 
 	// A rate has these in place of the above.
 	rate                   *Rate

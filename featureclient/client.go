@@ -45,12 +45,22 @@ const (
 )
 
 // A Client reads features from a [Store]. It caches, so a program should have one
-// Client for a store.
+// Client for a store, and get any other from [Client.WithSchema].
 type Client struct {
-	store  Store
+	*connection
+
 	schema Schema
 	catalog
 	families
+	views *lru.Cache[string, *view]
+	// numbers holds the undeclared attributes that pipelines read as numbers, by attr.Key.
+	numbers sync.Map
+}
+
+// A connection is the part of a [Client] that does not depend on its schema.
+type connection struct {
+	store       Store
+	familyStore FamilyStore
 
 	live      LiveStore // the store, if it is one
 	exclusive bool      // no other process writes the store
@@ -58,22 +68,22 @@ type Client struct {
 	started   time.Time
 	limiter   *hotkey.Limiter[uint64]
 
-	views   *lru.Cache[string, *view]
 	rows    *rowCache
 	loads   chan struct{}
 	lookups sync.Pool
 	lists   *listCache
 	names   *lru.Cache[pipeline.ID, string]
-	// numbers holds the undeclared attributes that pipelines read as numbers, by attr.Key.
-	numbers sync.Map
 	// elements holds the texts in the list attributes that were read lately.
 	elements *lru.Cache[pipeline.ID, string]
 	flights  singleflight.Group
 	// manifest is replaced, not emptied, when it goes stale, so that a load which
 	// began earlier cannot put its result in.
 	manifest atomic.Pointer[manifestSlot]
+	// lastManifest is the last that was loaded, which the next is compared with.
+	lastManifest atomic.Pointer[manifest.Manifest]
 
-	stats cacheMeter
+	stats       cacheMeter
+	familyMeter familyMeter
 }
 
 type cacheMeter struct{ hits, misses, loaded, failed atomic.Int64 }
@@ -109,16 +119,11 @@ func WithRateLimit(perSecond int) Option {
 
 // New returns a client for the features that schema declares.
 func New(store Store, schema Schema, opts ...Option) (*Client, error) {
-	if err := schema.Validate(); err != nil {
-		return nil, err
-	}
-	schema = schema.filled()
-	c := &Client{
-		store: store, schema: schema, catalog: newCatalog(schema), started: time.Now(),
+	c := &Client{connection: &connection{
+		store: store, started: time.Now(),
 		rows: newRowCache(), loads: make(chan struct{}, maxLoads), lists: newListCache(defaultListCacheSize),
-	}
+	}}
 	// New fails only for a size below 1.
-	c.views, _ = lru.New[string, *view](maxViews)
 	c.names, _ = lru.New[pipeline.ID, string](cachedNames)
 	c.elements, _ = lru.New[pipeline.ID, string](cachedNames)
 	c.live, _ = store.(LiveStore)
@@ -131,11 +136,26 @@ func New(store Store, schema Schema, opts ...Option) (*Client, error) {
 	if c.staleness < 0 || c.rows.limit < 0 {
 		return nil, fmt.Errorf("%w: neither the staleness nor the cache's size may be negative", pipeline.ErrInvalid)
 	}
-	if err := c.openFamilies(); err != nil {
-		return nil, err
+	if c.familyStore == nil {
+		c.familyStore, _ = store.(FamilyStore)
 	}
 	c.manifest.Store(&manifestSlot{})
-	return c, nil
+	return c.WithSchema(schema)
+}
+
+// WithSchema returns a client of the same store for another schema. The two share their
+// caches, options and statistics, so what is written through either shows at once in both.
+func (c *Client) WithSchema(schema Schema) (*Client, error) {
+	if err := schema.Validate(); err != nil {
+		return nil, err
+	}
+	schema = schema.filled()
+	next := &Client{connection: c.connection, schema: schema, catalog: newCatalog(schema)}
+	next.views, _ = lru.New[string, *view](maxViews) // It fails only for a size below 1.
+	if err := next.openFamilies(); err != nil {
+		return nil, err
+	}
+	return next, nil
 }
 
 // Schema returns a copy of the client's schema, with its defaults filled in.

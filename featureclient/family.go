@@ -154,11 +154,9 @@ func familyEntities(families []Family) (entities []string) {
 
 // families is a schema's families, arranged for use.
 type families struct {
-	familyStore   FamilyStore
 	familyTables  map[string]*familyTable
 	familyMembers map[feature]*familyTable
 	familyLayouts sync.Map // pipeline.ID to *family.Layout, for other schemas' rows
-	familyMeter   familyMeter
 }
 
 // A familyTable is a family as it is stored.
@@ -174,9 +172,6 @@ type familyTable struct {
 const layoutTable = "layouts"
 
 func (c *Client) openFamilies() error {
-	if c.familyStore == nil {
-		c.familyStore, _ = c.store.(FamilyStore)
-	}
 	_, remote := c.store.(ColumnReader)
 	if len(c.schema.Families) > 0 && c.familyStore == nil && !remote {
 		return fmt.Errorf("%w: the schema has families, which a %T cannot keep: name a store with WithFamilyStore", pipeline.ErrInvalid, c.store)

@@ -30,7 +30,12 @@ func (c *Client) describe(ctx context.Context) (*manifest.Manifest, error) {
 	}
 	next := &manifestSlot{held: m}
 	c.grant(&next.lease, began)
-	c.manifest.CompareAndSwap(slot, next)
+	if c.manifest.CompareAndSwap(slot, next) {
+		// Rows that were cached while a counter was missing must not outlast its build.
+		if last := c.lastManifest.Swap(m); last != nil && !sameCounters(last, m) {
+			c.rows.forgetAll()
+		}
+	}
 	return m, nil
 }
 

@@ -70,6 +70,9 @@ type BuildProgress struct {
 	Events int
 	// Share is the part of the log that is done, from 0 to 1.
 	Share float64
+	// Done is set in the last report, once all that was built serves. After the log has been
+	// read, top lists are still to be ranked and a shared store to be sent its copy.
+	Done bool
 }
 
 // WithBuildProgress has report called after each step of a build. It must not use the writer.

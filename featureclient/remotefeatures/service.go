@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"google.golang.org/grpc"
 
@@ -24,14 +25,20 @@ const (
 // gRPC FeatureStoreService. It suits server.WithGRPCService, which turns its errors
 // into statuses.
 func Service(features *featureclient.Client, store featureclient.Store) func(grpc.ServiceRegistrar) {
+	return LiveService(func() *featureclient.Client { return features }, store)
+}
+
+// LiveService is [Service] for a program that replaces its client when its schema changes.
+// Each call asks current once.
+func LiveService(current func() *featureclient.Client, store featureclient.Store) func(grpc.ServiceRegistrar) {
 	return func(r grpc.ServiceRegistrar) {
-		winnowv1.RegisterFeatureStoreServiceServer(r, &service{features: features, store: store})
+		winnowv1.RegisterFeatureStoreServiceServer(r, &service{features: current, store: store})
 	}
 }
 
 type service struct {
 	winnowv1.UnimplementedFeatureStoreServiceServer
-	features *featureclient.Client
+	features func() *featureclient.Client
 	store    featureclient.Store
 }
 
@@ -55,7 +62,7 @@ func (s *service) ReadColumns(ctx context.Context, req *winnowv1.ReadColumnsRequ
 		columns[i] = &pipeline.Data{Name: name, Type: pipeline.Type(types[i])}
 	}
 	resp := &winnowv1.ReadColumnsResponse{}
-	err := s.features.Read(ctx, req.GetEntity(), rpc.IDs[pipeline.ID](req.GetIds()), rpc.TimeOrNow(req.GetAt()), columns...)
+	err := readKnown(ctx, s.features(), req, columns)
 	if errors.Is(err, featureclient.ErrPartial) {
 		resp.Partial = rpc.ToStatus(err).Message()
 	} else if err != nil {
@@ -72,6 +79,27 @@ func (s *service) ReadColumns(ctx context.Context, req *winnowv1.ReadColumnsRequ
 	return resp, nil
 }
 
+// readKnown fills the columns that this replica's schema can, and leaves the others missing.
+// The caller has checked them all against its own schema, so the two schemas differ, as they
+// do while a change is rolled out. That must not fail the caller's request.
+func readKnown(ctx context.Context, features *featureclient.Client, req *winnowv1.ReadColumnsRequest, columns []*pipeline.Data) error {
+	entity, ids, at := req.GetEntity(), rpc.IDs[pipeline.ID](req.GetIds()), rpc.TimeOrNow(req.GetAt())
+	refusal := features.Read(ctx, entity, ids, at, columns...)
+	if !errors.Is(refusal, pipeline.ErrInvalid) {
+		return refusal
+	}
+	// A read of no ids only checks its column.
+	known := slices.DeleteFunc(slices.Clone(columns), func(d *pipeline.Data) bool {
+		return features.Read(ctx, entity, nil, at, &pipeline.Data{Name: d.Name, Type: d.Type}) != nil
+	})
+	if len(known) > 0 {
+		if err := features.Read(ctx, entity, ids, at, known...); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: the replica has another schema: %s", featureclient.ErrPartial, refusal.Error())
+}
+
 func (s *service) ReadLists(ctx context.Context, req *winnowv1.ReadListsRequest) (*winnowv1.ReadListsResponse, error) {
 	if err := checkCount("lists", len(req.GetNames()), maxIDs); err != nil {
 		return nil, err
@@ -84,11 +112,11 @@ func (s *service) ReadNames(ctx context.Context, req *winnowv1.ReadNamesRequest)
 	if err := checkCount("ids", len(req.GetIds()), maxIDs); err != nil {
 		return nil, err
 	}
-	names, err := s.features.Names(ctx, rpc.IDs[pipeline.ID](req.GetIds()))
+	names, err := s.features().Names(ctx, rpc.IDs[pipeline.ID](req.GetIds()))
 	return &winnowv1.ReadNamesResponse{Names: names}, err
 }
 
 func (s *service) GetCacheStats(context.Context, *winnowv1.GetCacheStatsRequest) (*winnowv1.GetCacheStatsResponse, error) {
-	stats := s.features.Stats()
+	stats := s.features().Stats()
 	return &winnowv1.GetCacheStatsResponse{Hits: stats.Hits, Misses: stats.Misses, Loaded: stats.Loaded}, nil
 }

@@ -126,7 +126,9 @@ func (s *state) finishBuild(ctx context.Context, c *claim) error {
 		return nil
 	})
 	c.Features.Invalidate() // Rows were cached while their new counters were missing.
-	c.finished.Store(err == nil)
+	if c.finished.Store(err == nil); err == nil && c.built > 0 {
+		c.Progress(ingest.BuildProgress{Events: c.built, Share: 1, Done: true})
+	}
 	return err
 }
 

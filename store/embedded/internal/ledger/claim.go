@@ -33,10 +33,16 @@ func (l *Ledger) Claim(ctx context.Context, rules ingest.Rules) (ingest.Ledger, 
 		l.writer.Store(c)
 		return s.adopt(ctx, wanted, now)
 	})
-	if err != nil {
+	if err != nil && l.writer.Load() != c {
 		return nil, err
 	}
 	rules.Features.Invalidate()
+	if rules.BuildInBackground {
+		defer l.wakeUp() // After a failure too, since the background build tries again.
+	}
+	if err != nil {
+		return c, err // The earlier claim is void, so the caller needs this one to go on writing.
+	}
 
 	// A feed can do without a counter, but not without its history, or it would repeat items.
 	// Even a build in the background gets its first step now, which is all that a small store needs.
@@ -51,7 +57,6 @@ func (l *Ledger) Claim(ctx context.Context, rules ingest.Rules) (ingest.Ledger, 
 			return c, err
 		}
 		if rules.BuildInBackground && !urgent {
-			l.wakeUp()
 			return c, nil
 		}
 	}
