@@ -91,6 +91,9 @@ type EventsConfig struct {
 	Intrigued, Ignored []string
 	// Similar chooses the events from which similar items are learned.
 	Similar SimilarConfig
+	// Retention is the age past which events leave the log in Data, with the views and signals
+	// that came from them. The default keeps them for ever. See [embedded.WithEventRetention].
+	Retention time.Duration `yaml:",nonzero"`
 }
 
 // A SimilarConfig chooses events. The zero value chooses all of them.

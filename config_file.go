@@ -86,6 +86,9 @@ func (c Config) validate() error {
 	if limit := c.History.RateLimit; limit != nil && *limit < 0 {
 		return c.at.Key("history").Key("rate_limit").Errorf("rate_limit is negative; 0 lifts the limit")
 	}
+	if c.Events.Retention < 0 {
+		return c.at.Key("events").Key("retention").Errorf("retention is negative; leave it out to keep events for ever")
+	}
 	if err := ingest.CheckSignals(c.Events.Intrigued, c.Events.Ignored); err != nil {
 		return invalidAt(c.at.Key("events").Key("ignored"), err)
 	}

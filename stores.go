@@ -119,6 +119,7 @@ func openOffline(cfg Config, o *options) (*Stores, error) {
 		}
 		// Stages check their windows against the retention, so it must be that of the tables.
 		localOpts = append(localOpts,
+			embedded.WithEventRetention(0),
 			embedded.WithHistoryRetention(dedupclient.Sent, cmp.Or(c.SentTTL, scylla.DefaultSentTTL)),
 			embedded.WithHistoryRetention(dedupclient.Viewed, cmp.Or(c.ViewedTTL, scylla.DefaultViewedTTL)),
 			embedded.WithHistoryRetention(dedupclient.Intrigued, cmp.Or(c.SignalTTL, scylla.DefaultSignalTTL)),
@@ -142,7 +143,7 @@ func openLocal(cfg Config, o *options, localOpts ...embedded.Option) (*Stores, e
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	localOpts = append(localOpts, embedded.WithLogger(o.log))
+	localOpts = append([]embedded.Option{embedded.WithLogger(o.log), embedded.WithEventRetention(cfg.Events.Retention)}, localOpts...)
 	if cfg.Data == "" {
 		localOpts = append(localOpts, embedded.InMemory())
 	}
