@@ -20,6 +20,7 @@ func (s *Service) openEvents(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		s.publisher = publisher
 		s.events, s.eraseEvents, s.exposureTopic = publisher, publisher.Erase, publisher.Exposures()
 		// No other process can count into the embedded store. Shared features are
 		// counted elsewhere unless this service was asked to.
@@ -32,9 +33,11 @@ func (s *Service) openEvents(ctx context.Context) error {
 		s.events = readOnly{why}
 		return nil //nolint:nilerr // The error is for whoever sends events.
 	}
-	writer, err := s.stores.newWriter(ctx, "serve")
-	s.events, s.eraseEvents = writer, writer.Erase
-	return err
+	if err := s.openWriter(ctx, "serve"); err != nil {
+		return err
+	}
+	s.events, s.eraseEvents = s.writer.Writer, s.writer.Erase
+	return nil
 }
 
 // consumeKafka makes this process the writer, and has it count the events of the topic.
@@ -48,11 +51,10 @@ func (s *Service) consumeKafka(ctx context.Context, role string) error {
 	if err != nil {
 		return err
 	}
-	writer, err := s.stores.newWriter(ctx, role)
-	if err != nil {
+	if err := s.openWriter(ctx, role); err != nil {
 		return err
 	}
-	consumer, err := kafka.NewConsumer(ctx, c, writerWithHistory{writer, s.stores.directHistory})
+	consumer, err := kafka.NewConsumer(ctx, c, writerWithHistory{s.writer.Writer, s.stores.directHistory})
 	if err != nil {
 		return err
 	}

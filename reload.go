@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
+	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/yamlfile"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
@@ -15,6 +17,9 @@ import (
 
 // pollInterval is how often the config's file is read to see whether it has changed.
 const pollInterval = 250 * time.Millisecond
+
+// retryInterval is the wait before a reload that found a store unavailable is tried again.
+const retryInterval = 2 * time.Second
 
 // A feedSet is the feeds that were built from one version of the config.
 type feedSet struct {
@@ -24,17 +29,17 @@ type feedSet struct {
 }
 
 func (s *Service) openFeeds(ctx context.Context) error {
-	set, err := s.newFeedSet(ctx, s.stores.cfg)
+	set, err := s.newFeedSet(ctx, s.stores.cfg, s.Features())
 	s.current.Store(set)
 	return err
 }
 
 // newFeedSet builds the feeds of cfg. They do not end with ctx, because stages must keep
 // working while requests drain.
-func (s *Service) newFeedSet(ctx context.Context, cfg Config) (*feedSet, error) {
+func (s *Service) newFeedSet(ctx context.Context, cfg Config, features *featureclient.Client) (*feedSet, error) {
 	life, release := context.WithCancel(context.WithoutCancel(ctx))
 	env := s.stores.env(life)
-	env.Jobs = &s.jobs
+	env.Features, env.Jobs = features, &s.jobs
 	pipelines, err := s.stores.buildFeeds(env, cfg)
 	if err != nil {
 		release()
@@ -48,9 +53,9 @@ func (s *Service) newFeedSet(ctx context.Context, cfg Config) (*feedSet, error) 
 	return &feedSet{pipelines, experiments, release}, nil
 }
 
-// Reload reads the config's file again and replaces the feeds. Requests that are under way
-// finish on the old ones. If the file is bad, or has a change that needs a restart, Reload
-// says so and nothing changes.
+// Reload reads the config's file again and replaces the feeds and the features. Requests that
+// are under way finish on the old ones, and new counters are built in the background. If the
+// file is bad, or has a change that needs a restart, Reload says so and nothing changes.
 //
 // A running service calls Reload by itself within a second of each change to the file, and
 // logs the result. Only a config from [LoadConfig] has a file.
@@ -64,8 +69,8 @@ func (s *Service) reload(ctx context.Context, want []byte) error {
 	switch {
 	case s.closed:
 		return errors.New("the service is closed")
-	case old.path == "" || s.feeds == nil:
-		return errors.New("the service has no feeds from a config file, so there is nothing to reload")
+	case old.path == "":
+		return errors.New("the service has no config file, so there is nothing to reload")
 	}
 	file, err := LoadConfig(old.path)
 	if err != nil {
@@ -82,16 +87,48 @@ func (s *Service) reload(ctx context.Context, want []byte) error {
 	if err != nil {
 		return err
 	}
-	set, err := s.newFeedSet(ctx, next)
+	clients := s.clients.Load()
+	if !reflect.DeepEqual(old.Features, next.Features) {
+		if clients, err = clients.withSchema(next.Schema()); err != nil {
+			return err
+		}
+	}
+	if s.feeds == nil {
+		return s.adopt(ctx, &next, clients)
+	}
+	return s.replaceFeeds(ctx, &next, clients)
+}
+
+// adopt makes cfg the service's config, in all but its feeds.
+func (s *Service) adopt(ctx context.Context, cfg *Config, clients *featureClients) error {
+	if s.writer != nil {
+		if err := s.writer.follow(ctx, clients.direct); err != nil {
+			return err
+		}
+	}
+	if s.publisher != nil {
+		s.publisher.SetSchema(cfg.Schema())
+	}
+	s.clients.Store(clients)
+	s.stores.latest.Store(cfg)
+	return nil
+}
+
+// replaceFeeds builds the feeds of cfg before it adopts it, so that a fault in one of them
+// costs the store no counter.
+func (s *Service) replaceFeeds(ctx context.Context, cfg *Config, clients *featureClients) error {
+	set, err := s.newFeedSet(ctx, *cfg, clients.stages)
 	if err != nil {
 		return err
 	}
-	drained, err := s.feeds.Swap(s.runners(set)...)
+	var drained <-chan struct{}
+	if err = s.adopt(ctx, cfg, clients); err == nil {
+		drained, err = s.feeds.Swap(s.runners(set)...)
+	}
 	if err != nil {
 		set.release()
 		return err
 	}
-	s.stores.latest.Store(&next)
 	replaced := s.current.Swap(set)
 	s.retiring.Go(func() {
 		<-drained
@@ -112,6 +149,11 @@ func (c Config) withChanges(file Config) (Config, error) {
 		}
 		switch key {
 		case "pipeline", "feeds": // These are taken even if unchanged, since their lines may have moved.
+		case "features":
+			if c.featuresSetInGo() {
+				return Config{}, file.at.Key(key).Errorf("features has changed, which needs a restart since the program sets features of its own")
+			}
+			next.Features = file.Features
 		case "name":
 			next.Name = file.Name
 		case "timeout":
@@ -144,16 +186,18 @@ func (c Config) withChanges(file Config) (Config, error) {
 	return next, nil
 }
 
-// watchConfig reloads the feeds whenever the config's file changes, until ctx ends. It
+// watchConfig reloads whenever the config's file changes, until ctx ends. It
 // compares contents, since times and sizes miss a swapped link or a quick edit.
 func (s *Service) watchConfig(ctx context.Context) error {
 	path := s.stores.cfg.path
 	previous, tried := s.stores.cfg.text, s.stores.cfg.text
+	pause := pollInterval
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(pollInterval):
+		case <-time.After(pause):
+			pause = pollInterval
 		}
 		text, _ := yamlfile.ReadText(path) // If it cannot be read, reload reports why.
 		// Half of a file can be a good config, so wait until it has stopped changing.
@@ -163,9 +207,14 @@ func (s *Service) watchConfig(ctx context.Context) error {
 			continue
 		}
 		tried = text
-		if err := s.reload(ctx, text); err == nil {
+		switch err := s.reload(ctx, text); {
+		case err == nil:
 			s.log.Info("reloaded the config", "file", path)
-		} else if ctx.Err() == nil {
+		case ctx.Err() != nil:
+		case errors.Is(err, pipeline.ErrUnavailable), errors.Is(err, pipeline.ErrOverloaded), errors.Is(err, context.DeadlineExceeded):
+			s.log.Warn("the config cannot be applied yet; trying again", "error", err)
+			tried, pause = nil, retryInterval
+		default:
 			s.log.Error("the config was refused; the last good one goes on serving", "error", err)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/winnowfeed/winnow/dedupclient/remotehistory"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/featureclient/remotefeatures"
+	"github.com/winnowfeed/winnow/ingest/kafka"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 	"github.com/winnowfeed/winnow/pipeline/overload"
@@ -35,6 +36,10 @@ type Service struct {
 	telemetry *telemetry.Telemetry
 	admin     *http.ServeMux
 	server    *server.Server
+
+	clients   atomic.Pointer[featureClients] // those of the last reload
+	writer    *serviceWriter                 // nil unless this process counts events
+	publisher *kafka.Publisher               // nil unless it sends them to Kafka
 
 	events        server.Writer
 	eraseEvents   eraseFunc     // nil if the service takes no events
@@ -74,7 +79,7 @@ func Open(ctx context.Context, cfg Config, opts ...Option) (*Service, error) {
 	}
 	return open(ctx, cfg, o, func(s *Service) error {
 		// The feeds come before the writer, so that a fault in one is found before the
-		// writer starts to rebuild the store.
+		// writer changes the store to match the config.
 		if err := s.openFeeds(ctx); err != nil {
 			return err
 		}
@@ -118,6 +123,10 @@ func open(ctx context.Context, cfg Config, o *options, finish func(*Service) err
 		return nil, err
 	}
 	s := &Service{stores: stores, log: o.log, admin: http.NewServeMux()}
+	s.clients.Store(&featureClients{stages: stores.features, direct: stores.directFeatures})
+	if cfg.path != "" {
+		s.tasks = append(s.tasks, s.watchConfig)
+	}
 	err = s.openTelemetry(ctx)
 	if err == nil {
 		err = finish(s)
@@ -134,9 +143,6 @@ func (s *Service) openAPI() (err error) {
 	if s.feeds, err = pipeline.NewFeeds(s.runners(s.current.Load())...); err != nil {
 		return err
 	}
-	if stores.cfg.path != "" {
-		s.tasks = append(s.tasks, s.watchConfig)
-	}
 
 	guards := overload.NewGuards(stores.cfg.Overload.guardConfig())
 	for _, feed := range s.pipelines() {
@@ -147,15 +153,16 @@ func (s *Service) openAPI() (err error) {
 	// log sees its dry runs.
 	s.admin.Handle("/", admin.NewLive(func() ([]*pipeline.Pipeline, admin.Config) {
 		set := s.current.Load()
-		return set.pipelines, admin.Config{Experiments: set.experiments, Features: stores.features, Guards: guards, Telemetry: s.telemetry}
+		return set.pipelines, admin.Config{Experiments: set.experiments, Features: s.Features(), Guards: guards, Telemetry: s.telemetry}
 	}))
 
+	direct := func() *featureclient.Client { return s.clients.Load().direct }
 	opts := []server.Option{
 		server.WithGuards(guards),
 		server.WithEvents(s.events),
-		server.WithFeatures(stores.directFeatures),
+		server.WithLiveFeatures(func() server.Features { return direct() }),
 		server.WithGRPCService(remotehistory.Service(historyWithEvents{stores.directHistory, s.eraseEvents})),
-		server.WithGRPCService(remotefeatures.Service(stores.directFeatures, stores.featureStore)),
+		server.WithGRPCService(remotefeatures.LiveService(direct, stores.featureStore)),
 	}
 	for _, route := range stores.opts.routes {
 		opts = append(opts, server.WithRoute(route.pattern, route.handler(s)))
@@ -273,8 +280,9 @@ func (s *Service) Feeds() *pipeline.Feeds { return s.feeds }
 // Events takes in events, items and users from within the process, as the API does.
 func (s *Service) Events() server.Writer { return s.events }
 
-// Features returns the client that reads features, and writes lists and families.
-func (s *Service) Features() *featureclient.Client { return s.stores.features }
+// Features returns the client that reads features, and writes lists and families. After a
+// reload that changes the features, an earlier client goes on working, with the earlier schema.
+func (s *Service) Features() *featureclient.Client { return s.clients.Load().stages }
 
 // History returns what users were sent and have viewed. Erasing a user from it also erases
 // their records in the event log.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"reflect"
 	"slices"
-	"sync"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
@@ -28,7 +27,7 @@ func (s *Stores) whyReadOnly() error {
 
 // newWriter makes this process the one writer of the features. Other processes that try
 // to become it are told this one's role, such as "serve" or "import".
-func (s *Stores) newWriter(ctx context.Context, role string) (*ingest.Writer, error) {
+func (s *Stores) newWriter(ctx context.Context, role string, opts ...ingest.Option) (*ingest.Writer, error) {
 	if err := s.whyReadOnly(); err != nil {
 		return nil, err
 	}
@@ -39,14 +38,16 @@ func (s *Stores) newWriter(ctx context.Context, role string) (*ingest.Writer, er
 	if err != nil {
 		return nil, err
 	}
-	logRebuild := sync.OnceFunc(func() {
-		s.log.Info("the config needs data that the store lacks; building it from the stored events")
-	})
-	opts := append(s.cfg.Events.WriterOptions(), ingest.WithBuildProgress(func(ingest.BuildProgress) { logRebuild() }))
+	return ingest.NewWriter(ctx, store, s.directFeatures, append(s.writerOptions(), opts...)...)
+}
+
+func (s *Stores) writerOptions() []ingest.Option {
+	progress := &buildProgress{log: s.log}
+	opts := append(s.cfg.Events.WriterOptions(), ingest.WithBuildProgress(progress.report))
 	if s.cfg.sharesHistory(s.opts) {
 		opts = append(opts, ingest.WithSharedHistory(s.history))
 	}
-	return ingest.NewWriter(ctx, store, s.directFeatures, opts...)
+	return opts
 }
 
 // writableStore returns the embedded store, mirrored to ScyllaDB if the features are there.

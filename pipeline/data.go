@@ -43,6 +43,9 @@ type Data struct {
 	// [Page] then have their Texts, which [Data.ListText] reads.
 	Namer ListNamer
 	Texts map[ID]string
+	// Unbuilt says that every value is missing because the store does not have the feature
+	// yet, as while a new counter is built. A scorer may then do without the column.
+	Unbuilt bool
 }
 
 // Len returns the number of values.
@@ -73,6 +76,7 @@ func (d *Data) Size() int {
 
 // Reset makes d a column of n missing values, reusing its memory.
 func (d *Data) Reset(n int) {
+	d.Unbuilt = false
 	switch d.Type {
 	case TypeFloat:
 		d.Floats = filled(d.Floats, n, math.NaN())
@@ -89,6 +93,7 @@ func (d *Data) Reset(n int) {
 
 // gather makes d the given rows of src, which must be of the same type.
 func (d *Data) gather(src *Data, rows []int) {
+	d.Unbuilt = src.Unbuilt
 	switch d.Type {
 	case TypeFloat:
 		d.Floats = gather(d.Floats, src.Floats, rows)

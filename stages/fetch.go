@@ -27,6 +27,9 @@ type (
 		ColumnTypes(entity, name string) ([]pipeline.Type, error)
 		NeedNumbers(entity, name string)
 	}
+	buildChecker interface {
+		CheckBuilt(ctx context.Context, entity, name string, at time.Time) error
+	}
 	elementNamer interface {
 		ElementNames(ctx context.Context, entity, name string, owners []pipeline.ID, at time.Time, elements []pipeline.ID) ([]string, error)
 	}
@@ -40,7 +43,8 @@ type (
 // A feature of an item attribute, such as author or user+genres, is that of the
 // row's value, and missing if it has none. For a list it is the mean over the
 // elements that have the feature. If only part of a read fails, the rest is used
-// and the request is degraded.
+// and the request is degraded. So it is while a counter is being built: see
+// [pipeline.Data.Unbuilt].
 func Fetch(features Features, columns ...pipeline.Key) pipeline.Hydrator {
 	f := &fetch{features: features, spec: pipeline.Spec{Name: "fetch", Writes: columns}}
 	schema := features.Schema()
@@ -164,14 +168,40 @@ func (f *fetch) Spec() pipeline.Spec { return f.spec }
 
 func (f *fetch) Hydrate(ctx context.Context, req *pipeline.Request, b *pipeline.Batch) error {
 	for _, r := range f.reads {
+		// This comes first, or a build that ended just after the read would go unreported.
+		unbuilt := f.findUnbuilt(ctx, req, r)
 		if err := f.hydrate(ctx, req, b, r); err != nil {
 			return err
+		}
+		for _, column := range unbuilt {
+			d := b.Data(column)
+			d.Reset(b.Len())
+			d.Unbuilt = true
 		}
 		if req.Detail >= pipeline.DetailColumns {
 			f.offerTexts(req, b, r)
 		}
 	}
 	return nil
+}
+
+// findUnbuilt returns the columns whose counters the store lacks, and degrades the request if
+// there are any. A store that fails is left for the read to report.
+func (f *fetch) findUnbuilt(ctx context.Context, req *pipeline.Request, r *entityRead) (unbuilt []pipeline.Key) {
+	checker, ok := f.features.(buildChecker)
+	if !ok {
+		return nil
+	}
+	for i, name := range r.names {
+		switch err := checker.CheckBuilt(ctx, r.entity, name, req.Now); {
+		case errors.Is(err, featureclient.ErrNotBuilt):
+			req.Degrade(err)
+			unbuilt = append(unbuilt, r.columns[i])
+		case err != nil:
+			return unbuilt
+		}
+	}
+	return unbuilt
 }
 
 // offerTexts lets the page show the lists that were read as they were sent.

@@ -60,7 +60,8 @@ func (t Term) Log() Term {
 
 // WeightedSum scores each candidate by the sum of the terms. Missing is not
 // zero: a missing value makes the score NaN, which sorts last, unless its term
-// has a fallback or a weight of 0.
+// has a fallback or a weight of 0. A term with no fallback is left out while its counter is
+// being built, so that the others still decide the order.
 func WeightedSum(terms ...Term) pipeline.Scorer {
 	spec := pipeline.Spec{Name: "weighted_sum"}
 	if len(terms) == 0 {
@@ -76,7 +77,7 @@ func WeightedSum(terms ...Term) pipeline.Scorer {
 		for i := range terms {
 			t := &terms[i]
 			switch weight := t.weight.Get(req); {
-			case weight == 0:
+			case weight == 0, b.Data(t.column).Unbuilt && math.IsNaN(t.fallback):
 			case t.column.Type() == pipeline.TypeInt:
 				t.addInts(scores, b.Data(t.column).Ints, weight)
 			case t.log || !math.IsNaN(t.fallback):

@@ -15,28 +15,21 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-// errTooMuch is the writer's refusal of valid events, whose commit would be too large.
-var errTooMuch = errors.New("too much for one commit")
-
 // storeAll stores records, cut after each erasure so that it removes the user's
 // earlier events and none of the later.
 func (c *Consumer) storeAll(ctx context.Context, records []*kgo.Record) error {
 	defer c.hold(nil)
-	for most := len(records); len(records) > 0; {
+	for len(records) > 0 {
 		c.hold(records)
 		n := slices.IndexFunc(records, func(r *kgo.Record) bool { return typeOf(r) == eraseType })
 		if n < 0 {
 			n = len(records)
 		}
-		n = min(max(n, 1), most) // an erasure goes alone
-		switch err := c.store(ctx, records[:n]); {
-		case errors.Is(err, errTooMuch):
-			most = n / 2
-		case err != nil:
+		n = max(n, 1) // An erasure goes alone.
+		if err := c.store(ctx, records[:n]); err != nil {
 			return err
-		default:
-			records = records[n:]
 		}
+		records = records[n:]
 	}
 	return nil
 }
@@ -58,7 +51,7 @@ func (c *Consumer) hold(records []*kgo.Record) {
 func (c *Consumer) persist(ctx context.Context, what string, write func() error) error {
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		err := write()
-		if err == nil || errors.Is(err, ingest.ErrOwned) || errors.Is(err, errTooMuch) || ctx.Err() != nil {
+		if err == nil || errors.Is(err, ingest.ErrOwned) || ctx.Err() != nil {
 			return err
 		}
 		c.metrics.retries.Add(ctx, 1)
@@ -126,9 +119,6 @@ func (c *Consumer) store(ctx context.Context, records []*kgo.Record) error {
 		}},
 		{"events", func() (err error) {
 			result, err = c.writer.Advance(ctx, b.events, next.encode())
-			if errors.Is(err, pipeline.ErrInvalid) && len(b.events) > 1 {
-				return errTooMuch
-			}
 			return err
 		}},
 	} {

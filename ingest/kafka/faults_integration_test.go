@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -179,23 +178,6 @@ func TestIntegrationFailingStoreLosesNothing(t *testing.T) {
 	w.err.Store(&ingest.ErrOwned)
 	r.send(viewOf("a"))
 	equal(t, "it stops for another writer", errors.Is(consumer.wait(), ingest.ErrOwned), true)
-}
-
-// cramped is a writer whose commits hold three events.
-type cramped struct{ *ingest.Writer }
-
-func (w cramped) Advance(ctx context.Context, events []ingest.Event, bookmark []byte) (ingest.Result, error) {
-	if len(events) > 3 {
-		return ingest.Result{}, pipeline.ErrInvalid
-	}
-	return w.Writer.Advance(ctx, events, bookmark)
-}
-
-func TestIntegrationBatchTooLargeToCommitIsCut(t *testing.T) {
-	r := onBroker(t, kafka.Config{})
-	r.publish(slices.Repeat([]ingest.Event{view("", "ann", "a")}, 25)...)
-	r.consume(cramped{r.writer})
-	r.awaitCount(25)
 }
 
 func TestIntegrationBookmarkPastTheEndReadsFromTheStart(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/proto"
@@ -23,7 +24,7 @@ import (
 // provided that each event has an ID or a Time. It is safe for concurrent use.
 type Publisher struct {
 	conn    conn
-	checker ingest.Checker
+	checker atomic.Pointer[ingest.Checker]
 }
 
 // NewPublisher connects, and checks that the topics exist. Items and users are
@@ -37,7 +38,14 @@ func NewPublisher(ctx context.Context, c Config, schema featureclient.Schema) (*
 		conn.client.Close()
 		return nil, err
 	}
-	return &Publisher{conn, ingest.NewChecker(schema)}, nil
+	p := &Publisher{conn: conn}
+	p.SetSchema(schema)
+	return p, nil
+}
+
+// SetSchema has items and users checked against another schema from now on.
+func (p *Publisher) SetSchema(schema featureclient.Schema) {
+	p.checker.Store(new(ingest.NewChecker(schema)))
 }
 
 // Close fails the calls that are still waiting, and disconnects.
@@ -65,7 +73,7 @@ func (p *Publisher) PutItems(ctx context.Context, items []ingest.Item) error {
 	return publish(ctx, p.conn, "items", itemType, items, func(item ingest.Item) (string, proto.Message, error) {
 		m := &winnowv1.Item{Id: item.ID, Published: timestamp(item.Published), Attributes: item.Attributes}
 		_, unreadable := message.Item(m)
-		return item.ID, m, cmp.Or(p.checker.Item(item), unreadable)
+		return item.ID, m, cmp.Or(p.checker.Load().Item(item), unreadable)
 	})
 }
 
@@ -82,7 +90,7 @@ func (p *Publisher) Erase(ctx context.Context, user string) error {
 
 func (p *Publisher) putUsers(ctx context.Context, recordType string, users []ingest.User) error {
 	return publish(ctx, p.conn, "users", recordType, users, func(u ingest.User) (string, proto.Message, error) {
-		return u.ID, &winnowv1.User{Id: u.ID, Attributes: u.Attributes}, p.checker.User(u)
+		return u.ID, &winnowv1.User{Id: u.ID, Attributes: u.Attributes}, p.checker.Load().User(u)
 	})
 }
 

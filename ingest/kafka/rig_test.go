@@ -195,7 +195,9 @@ func (r *rig) awaitCount(want float64) {
 
 func (r *rig) viewed(user string) (ids []pipeline.ID) {
 	check(r, r.store.ScanHistory(r.Context(), user, dedupclient.Viewed, time.Time{}, 1, func(row dedupclient.Row) bool {
-		ids = must(dedupclient.Decode(ids, row.Items))
+		for _, view := range row.Views {
+			ids = append(ids, view.ID)
+		}
 		return true
 	}))
 	slices.Sort(ids)
