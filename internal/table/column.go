@@ -71,6 +71,9 @@ func (c *Column) Missing() bool { return attr.IsGap(c.cell().text) }
 // unless that is in quotes.
 func (c *Column) Text() string {
 	cell := c.cell()
+	if cell.kind == literal {
+		return cell.text
+	}
 	if !cell.isText() && isGap(cell.text) {
 		return ""
 	}
@@ -95,6 +98,8 @@ func (c *Column) ID() (string, error) {
 	cell := c.cell()
 	id := cell.text
 	switch cell.kind {
+	case literal:
+		return id, nil
 	case list, listWithGaps:
 		return "", c.Errorf("%s is a list, not an id", Quote(id))
 	case float32Number, float64Number:

@@ -31,7 +31,7 @@ func split(cells []cell, line, sep string, more func() (string, error)) ([]cell,
 			}
 			switch after = trimPadding(after, sep); {
 			case after == "" || strings.HasPrefix(after, sep):
-				c, rest = cell{text: text, kind: quoted}, after
+				c, rest = quotedCell(text), after
 			case sep != "\t" && sep != "::" || size != before || strings.Contains(text, sep):
 				return cells, errAfterQuote
 			}

@@ -171,8 +171,10 @@ func findHeader(head, seps []string, keys map[string]bool) (best layout, ok bool
 			width, expected := len(row.cells), row.expected(keys)
 			// One expected word below a full row of names is data: "user" in a
 			// column of roles, in a file that lacks the user column.
-			if expected == 1 && slices.ContainsFunc(rows[:i], func(above record) bool {
-				return len(above.cells) == width && above.names() >= max(2, width-1)
+			// So is any number of them, below such a row that begins with one.
+			if expected > 0 && slices.ContainsFunc(rows[:i], func(above record) bool {
+				return len(above.cells) == width && above.names() >= max(2, width-1) &&
+					(expected == 1 || keys[Key(above.cells[0].text)])
 			}) {
 				continue
 			}

@@ -90,6 +90,9 @@ func (t *parquetTable) addLeaves(file *parquet.File, c *parquet.Column, path []s
 			name = ""
 		}
 		leaf := newParquetColumn(file, c, n)
+		if _, ours := file.Lookup(literalKey); ours && leaf.kind == quoted {
+			leaf.kind = literal
+		}
 		t.r.addName(name)
 		t.columns, t.r.closers = append(t.columns, leaf), append(t.r.closers, leaf)
 		return

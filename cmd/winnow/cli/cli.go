@@ -70,6 +70,7 @@ func Command(opts ...Option) *cobra.Command {
 	root.AddCommand(
 		a.demoCommand(),
 		a.importCommand(),
+		a.exportCommand(),
 		a.serveCommand(),
 		a.ingestCommand(),
 		a.handoverCommand(),

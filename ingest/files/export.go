@@ -1,0 +1,126 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/ingest"
+	"github.com/winnowfeed/winnow/internal/table"
+)
+
+// A Store is what [Export] reads. The embedded store is one.
+type Store interface {
+	Events(ctx context.Context) iter.Seq2[ingest.Event, error]
+	Items(ctx context.Context) iter.Seq2[ingest.Item, error]
+	Users(ctx context.Context) iter.Seq2[ingest.User, error]
+}
+
+// Outputs are the paths that [Export] writes to. Each ends in .csv or .parquet, and must not
+// exist yet. What has an empty path is not exported.
+type Outputs struct{ Events, Items, Users string }
+
+// Exported says what [Export] wrote.
+type Exported struct {
+	// Events, Items and Users count the rows of each file.
+	Events, Items, Users int
+	// Unnamed counts the users who were left out because the store has only a hash of their id.
+	Unnamed int
+	// Columns is the mapping that an import of the files needs, for [ParseColumns]. It is
+	// empty unless an attribute has the name of a field, such as "user".
+	Columns string
+}
+
+// Export writes the events, items and users of a store, which nothing may change meanwhile,
+// to files that [Load] reads back. The families in the schema of features become columns of
+// the items and the users. No file gets its name until all are whole.
+func Export(ctx context.Context, store Store, features *featureclient.Client, to Outputs) (Exported, error) {
+	var files outputs
+	defer files.discard()
+	eventsFile, eventsErr := files.create(to.Events)
+	itemsFile, itemsErr := files.create(to.Items)
+	usersFile, usersErr := files.create(to.Users)
+	if err := cmp.Or(eventsErr, itemsErr, usersErr); err != nil {
+		return Exported{}, err
+	}
+
+	// Both are surveyed whatever is asked for, so that files exported one at a time agree
+	// on the names of their columns.
+	now := time.Now()
+	items, err := survey(featureclient.Item, features, now, store.Items(ctx))
+	if err != nil {
+		return Exported{}, err
+	}
+	users, err := survey(featureclient.User, features, now, usersOf(ctx, store, features.Schema()))
+	if err != nil {
+		return Exported{}, err
+	}
+	var mapping []string
+	columnFor := func(field string, beside *catalogueExport) string {
+		name := field
+		for beside.has(name) {
+			name += "_"
+		}
+		if name != field {
+			mapping = append(mapping, field+"="+name)
+		}
+		return name
+	}
+	user, item, published := columnFor("user", users), columnFor("item", items), columnFor("published", items)
+	done := Exported{Columns: strings.Join(mapping, ",")}
+
+	if eventsFile != nil {
+		if err := writeEvents(eventsFile, store.Events(ctx), user, item); err != nil {
+			return Exported{}, fmt.Errorf("export events to %s: %w", to.Events, err)
+		}
+		done.Events = eventsFile.rows
+	}
+	if itemsFile != nil {
+		if err := items.write(ctx, itemsFile, item, published); err != nil {
+			return Exported{}, fmt.Errorf("export items to %s: %w", to.Items, err)
+		}
+		done.Items = itemsFile.rows
+	}
+	if usersFile != nil {
+		if err := users.write(ctx, usersFile, user, ""); err != nil {
+			return Exported{}, fmt.Errorf("export users to %s: %w", to.Users, err)
+		}
+		done.Users, done.Unnamed = usersFile.rows, users.unnamed
+	}
+	return done, files.commit()
+}
+
+func writeEvents(file *output, events iter.Seq2[ingest.Event, error], userColumn, itemColumn string) error {
+	err := file.start([]table.Heading{
+		{Name: userColumn}, {Name: itemColumn}, {Name: "action"},
+		{Name: "time", Type: table.Time}, {Name: "value", Type: table.Number}, {Name: "id"},
+	})
+	if err != nil {
+		return err
+	}
+	for e, err := range events {
+		if err != nil {
+			return err
+		}
+		var value any
+		if e.HasValue {
+			value = e.Value
+		}
+		if err := file.write([]any{e.User, e.Item, e.Action, e.Time, value, textCell(e.ID)}); err != nil {
+			return fmt.Errorf("an event of user %s: %w", table.Quote(e.User), err)
+		}
+	}
+	return nil
+}
+
+// textCell returns nil for empty text, which is missing.
+func textCell(text string) any {
+	if text == "" {
+		return nil
+	}
+	return text
+}
