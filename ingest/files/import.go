@@ -1,10 +1,13 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
@@ -85,22 +88,30 @@ func (d *Dataset) StoreUsers(ctx context.Context, writer *ingest.Writer) error {
 	return nil
 }
 
-// inBatches passes rows to write, size at a time.
+// inBatches passes rows to write, size at a time. It reads the next batch while one is written.
 func inBatches[T any](ctx context.Context, rows iter.Seq2[T, error], size int, write func(context.Context, []T) error) error {
-	batch := make([]T, 0, size)
-	for row, err := range rows {
-		if err != nil {
+	var (
+		writing      errgroup.Group
+		batch, spare []T
+	)
+	send := func() error {
+		if err := writing.Wait(); err != nil || len(batch) == 0 {
 			return err
 		}
-		if batch = append(batch, row); len(batch) == size {
-			if err := write(ctx, batch); err != nil {
-				return err
-			}
-			batch = batch[:0]
-		}
-	}
-	if len(batch) == 0 {
+		full := batch
+		writing.Go(func() error { return write(ctx, full) })
+		batch, spare = spare[:0], full
 		return nil
 	}
-	return write(ctx, batch)
+	for row, err := range rows {
+		if err != nil {
+			return cmp.Or(writing.Wait(), err)
+		}
+		if batch = append(batch, row); len(batch) == size {
+			if err := send(); err != nil {
+				return err
+			}
+		}
+	}
+	return cmp.Or(send(), writing.Wait())
 }

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/internal/table"
 )
@@ -49,7 +51,10 @@ func Sort(ctx context.Context, events iter.Seq2[ingest.Event, error], tempDir st
 }
 
 func (s *Sorted) fill(ctx context.Context, events iter.Seq2[ingest.Event, error], tempDir string, limit int) error {
-	var b batch
+	// One batch is sorted and spilled while the other fills.
+	var spilling errgroup.Group
+	b, other := &batch{}, &batch{}
+	defer func() { _ = spilling.Wait() }() // Only an earlier error leaves one under way.
 	for e, err := range events {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
@@ -62,12 +67,18 @@ func (s *Sorted) fill(ctx context.Context, events iter.Seq2[ingest.Event, error]
 		}
 		s.count++
 		if b.add(e); len(b.records) >= limit {
-			if err := s.spill(b.drain(), tempDir); err != nil {
+			if err := spilling.Wait(); err != nil {
 				return fmt.Errorf("sort events: %w", err)
 			}
+			full := b
+			b, other = other, full
+			spilling.Go(func() error { return s.spill(full.drain(), tempDir) })
 		}
 	}
 	last := b.drain()
+	if err := spilling.Wait(); err != nil {
+		return fmt.Errorf("sort events: %w", err)
+	}
 	s.runs = append(s.runs, io.NewSectionReader(bytes.NewReader(last), 0, int64(len(last))))
 	return ctx.Err()
 }

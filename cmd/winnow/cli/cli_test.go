@@ -93,7 +93,9 @@ func contents(t *testing.T, dir string) map[string]string {
 	defer it.Close()
 	all := map[string]string{}
 	for it.First(); it.Valid(); it.Next() {
-		all[string(it.Key())] = string(it.Value())
+		if key := string(it.Key()); key != "K" && key != "k" { // Every writer takes checkpoints.
+			all[key] = string(it.Value())
+		}
 	}
 	return all
 }

@@ -1,9 +1,7 @@
 package ledger
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"slices"
 	"time"
 
@@ -14,16 +12,6 @@ import (
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
 )
-
-// A marker stands for the identity of an event that has been counted.
-type marker [16]byte
-
-func markerOf(key string) marker {
-	sum := sha256.Sum256([]byte(key))
-	return marker(sum[:])
-}
-
-func (m *marker) key(dst []byte) []byte { return append(append(dst, keys.Markers), m[:]...) }
 
 // Append implements [ingest.Ledger].
 func (c *claim) Append(ctx context.Context, batches []*ingest.Batch) error {
@@ -65,9 +53,13 @@ type write struct {
 func (s *state) admit(ctx context.Context, batches []*ingest.Batch) (*write, error) {
 	var eventKeys []string
 	for _, batch := range batches {
-		for _, e := range batch.Events {
-			eventKeys = append(eventKeys, e.Key())
-		}
+		first := len(eventKeys)
+		eventKeys = append(eventKeys, make([]string, len(batch.Events))...)
+		inParallel(len(batch.Events), func(from, to int) {
+			for i := from; i < to; i++ {
+				eventKeys[first+i] = batch.Events[i].Key()
+			}
+		})
 	}
 	w := &write{records: make([]record, 0, len(eventKeys)), items: itemEdit{catalogue: &s.items}}
 	repeats, fresh, err := s.findRepeats(ctx, eventKeys)
@@ -121,40 +113,6 @@ func (w *write) add(e *ingest.Event, key string, received time.Time) *record {
 	return &w.records[len(w.records)-1]
 }
 
-// findRepeats reports which keys are marked in the store, or came earlier in the slice. It
-// returns the markers of the others, in order. An empty key is never a repeat.
-func (s *state) findRepeats(ctx context.Context, eventKeys []string) (repeats []bool, fresh []marker, err error) {
-	type placed struct {
-		marker
-		index int
-	}
-	all := make([]placed, 0, len(eventKeys))
-	for i, key := range eventKeys {
-		if key != "" {
-			all = append(all, placed{markerOf(key), i})
-		}
-	}
-	slices.SortFunc(all, func(a, b placed) int {
-		if order := bytes.Compare(a.marker[:], b.marker[:]); order != 0 {
-			return order
-		}
-		return a.index - b.index
-	})
-
-	repeats, fresh = make([]bool, len(eventKeys)), make([]marker, 0, len(all))
-	err = s.db.Lookup(ctx, len(all),
-		func(dst []byte, i int) []byte { return all[i].key(dst) },
-		func(i int, _ []byte) error { repeats[all[i].index] = true; return nil })
-	for i, p := range all {
-		if i > 0 && p.marker == all[i-1].marker {
-			repeats[p.index] = true
-		} else if !repeats[p.index] {
-			fresh = append(fresh, p.marker)
-		}
-	}
-	return repeats, fresh, err
-}
-
 // log stores a write, together with whatever more adds, and then applies it.
 func (s *state) log(ctx context.Context, w *write, more func(*kv.Batch)) error {
 	err := s.db.Write(ctx, func(b *kv.Batch) error {
@@ -166,9 +124,7 @@ func (s *state) log(ctx context.Context, w *write, more func(*kv.Batch)) error {
 			position++
 		}
 		w.items.store(b)
-		for i := range w.markers {
-			b.Set(w.markers[i].key(b.Key), nil)
-		}
+		s.mark(b, w.markers)
 		more(b)
 		return nil
 	})
@@ -188,25 +144,4 @@ func (s *state) log(ctx context.Context, w *write, more func(*kv.Batch)) error {
 // Bookmark implements [ingest.Ledger].
 func (c *claim) Bookmark(ctx context.Context) ([]byte, error) {
 	return c.ledger.db.Get(ctx, keys.List(nil, names.Bookmark))
-}
-
-// Mark implements [ingest.Ledger].
-func (c *claim) Mark(ctx context.Context, marked []string) error {
-	return c.change(ctx, func(ctx context.Context, s *state) error {
-		return harmless(s.db.Write(ctx, func(b *kv.Batch) error {
-			for _, key := range marked {
-				m := markerOf(key)
-				b.Set(m.key(b.Key), nil)
-			}
-			return nil
-		}))
-	})
-}
-
-// Marked implements [ingest.Ledger].
-func (c *claim) Marked(ctx context.Context, asked []string) ([]bool, error) {
-	marked := make([]bool, len(asked))
-	return marked, c.ledger.db.Lookup(ctx, len(asked),
-		func(dst []byte, i int) []byte { m := markerOf(asked[i]); return m.key(dst) },
-		func(i int, _ []byte) error { marked[i] = true; return nil })
 }

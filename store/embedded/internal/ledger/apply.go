@@ -24,9 +24,7 @@ func (s *state) apply(ctx context.Context, b *block) error {
 		for i := range b.records {
 			r := &b.records[i]
 			p.addBlock(&p.item(r.item).blocks, b.position)
-			if i == 0 || r.user != b.records[i-1].user {
-				p.addBlock(&p.user(r.user).blocks, b.position)
-			}
+			p.addBlock(&p.userOf(r).blocks, b.position)
 		}
 		p.events += len(b.records)
 		s.LogEnd = b.position + 1

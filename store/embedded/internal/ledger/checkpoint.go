@@ -17,7 +17,7 @@ const (
 	pendingBytes = 64 << 20
 	// bulkFactor is how much more may be pending in a bulk load or a build. A value that
 	// changes many times between two checkpoints is written once, so fewer are cheaper.
-	bulkFactor = 4
+	bulkFactor = 5
 	// bulkEvents bounds what a restart has to replay after a bulk load was killed.
 	bulkEvents = 1 << 20
 )

@@ -12,6 +12,7 @@ import (
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
+	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
 )
 
@@ -44,12 +45,13 @@ type Ledger struct {
 	// writer is the latest claim, or nil before the first.
 	writer atomic.Pointer[claim]
 
-	// writeLock is a channel so that a caller can stop waiting. It guards the next two.
+	// writeLock is a channel so that a caller can stop waiting. It guards the next three.
 	writeLock chan struct{}
 	// send copies features to a shared store. It is nil if there is none.
 	send func(context.Context, featureclient.Update) error
 	// bulkLoads counts the bulk loads under way.
 	bulkLoads int
+	filter    markerFilter
 
 	talliers, viewReaders sync.Pool
 
@@ -196,12 +198,22 @@ func (c *claim) change(ctx context.Context, do func(context.Context, *state) err
 // Bulk implements [ingest.Ledger].
 func (c *claim) Bulk(ctx context.Context, load func() error) error {
 	l := c.ledger
-	if err := c.change(ctx, func(context.Context, *state) error { l.bulkLoads++; return nil }); err != nil {
+	err := c.change(ctx, func(ctx context.Context, _ *state) error {
+		marked, err := l.hasKeys(ctx, []byte{keys.Markers})
+		if err != nil {
+			return harmless(err)
+		}
+		if l.bulkLoads++; !marked {
+			l.filter = make(markerFilter, filterWords)
+		}
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	loadErr := load()
 	l.writeLock <- struct{}{}
-	l.bulkLoads--
+	l.bulkLoads, l.filter = l.bulkLoads-1, nil
 	<-l.writeLock
 	return errors.Join(loadErr, c.change(context.WithoutCancel(ctx), func(ctx context.Context, s *state) error {
 		return s.checkpoint(ctx, nil)

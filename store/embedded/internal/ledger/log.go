@@ -41,6 +41,9 @@ type record struct {
 	// erased says that the user's history was erased after this event, which must not
 	// bring it back.
 	erased bool
+
+	// changes are the pending ones of the user, once they have been looked up.
+	changes *userChange
 }
 
 func (r *record) minute() int64 { return tile.Minute(time.UnixMilli(r.millis)) }

@@ -86,6 +86,14 @@ func (p *pending) user(name string) *userChange {
 	return c
 }
 
+// userOf is user for a record that is being applied, which asks several times.
+func (p *pending) userOf(r *record) *userChange {
+	if r.changes == nil {
+		r.changes = p.user(r.user)
+	}
+	return r.changes
+}
+
 func (p *pending) row(key rowKey) *rowChange {
 	c := p.rows[key]
 	if c == nil {

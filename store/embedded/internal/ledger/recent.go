@@ -57,7 +57,7 @@ func (s *state) loadRecent(ctx context.Context, records []record) error {
 		if r.erased || !r.matches(&s.Similar.Filter) || len(users) > 0 && users[len(users)-1] == r.user {
 			continue
 		}
-		if c := s.pending.users[r.user]; c == nil || !c.recentLoaded {
+		if c := r.changes; c == nil && !s.pending.hasRecent(r.user) || c != nil && !c.recentLoaded {
 			users = append(users, r.user)
 		}
 	}
@@ -88,7 +88,7 @@ func (s *state) loadRecent(ctx context.Context, records []record) error {
 // items around it. The caller holds the mutex.
 func (s *state) covisit(r *record) {
 	p := s.pending
-	c := p.user(r.user)
+	c := p.userOf(r)
 	before := cap(c.recent)
 	near := s.items.enter(&c.recent, visit{r.millis, r.item})
 	c.recentDirty = true
@@ -102,6 +102,7 @@ func (s *state) covisit(r *record) {
 		return
 	}
 	own := p.item(r.item)
+	p.reserveMeetings(own, len(near))
 	for _, other := range near {
 		if other.item != r.item {
 			own.meetings = append(own.meetings, other.item)
@@ -110,13 +111,28 @@ func (s *state) covisit(r *record) {
 	for _, other := range near {
 		if other.item != r.item {
 			theirs := p.item(other.item)
+			if len(theirs.meetings) == cap(theirs.meetings) {
+				p.reserveMeetings(theirs, 1)
+			}
 			theirs.meetings = append(theirs.meetings, r.item)
 		}
 		if tracked {
 			s.unsent.similar[other.item] = true
 		}
 	}
-	p.bytes += 2 * 5 * len(near) // Slices have room to spare.
+}
+
+// reserveMeetings makes room for n more. It doubles the slice, which append would not do for a
+// long one, and so copies less.
+func (p *pending) reserveMeetings(c *itemChange, n int) {
+	if was := cap(c.meetings); len(c.meetings)+n > was {
+		c.meetings = append(make([]uint32, 0, max(2*was, len(c.meetings)+n)), c.meetings...)
+		p.bytes += 4 * (cap(c.meetings) - was)
+	}
+}
+
+func (p *pending) hasRecent(user string) bool {
+	return p.users[user] != nil && p.users[user].recentLoaded
 }
 
 // enter puts v in a recent list, which is latest first. If its item is new there, enter returns

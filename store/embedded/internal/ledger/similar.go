@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -26,31 +27,45 @@ type similarList struct {
 
 // storeMeetings adds the pending meetings to a checkpoint.
 func (s *state) storeMeetings(ctx context.Context, b *kv.Batch, changes []*itemChange) error {
+	folded, failures := make([][]byte, len(changes)), make([]error, len(changes)+1)
+	inParallel(len(changes), func(from, to int) { failures[from] = s.fold(ctx, changes[from:to], folded[from:to]) })
+	if err := errors.Join(failures...); err != nil {
+		return err
+	}
+	var value []byte
+	for i, c := range changes {
+		if key := keys.Item(b.Key, keys.Similar, c.number); folded[i] != nil {
+			b.Set(key, folded[i])
+		} else if len(c.meetings) > 0 {
+			value = appendMeetings(value[:0], c.meetings)
+			b.Append(key, value)
+		}
+	}
+	return nil
+}
+
+// fold picks the tallies that are due to be summarised, and fills in their new stored forms.
+func (s *state) fold(ctx context.Context, changes []*itemChange, into [][]byte) error {
 	w := borrowTallier(&s.talliers, len(s.items.dates))
 	defer s.talliers.Put(w)
 	var (
-		t     tally
-		value []byte
+		t          tally
+		key, value []byte
 	)
 	return s.db.Read(ctx, func(v kv.View) error {
-		for _, c := range changes {
-			if len(c.meetings) == 0 {
-				continue
-			}
+		for i, c := range changes {
 			// Nothing records how long a stored tail is. Folding with this chance bounds it all the same.
-			key := keys.Item(b.Key, keys.Similar, c.number)
 			if mix(s.Number<<32|uint64(c.number))%foldEvery >= uint64(len(c.meetings)) {
-				value = appendMeetings(value[:0], c.meetings)
-				b.Append(key, value)
 				continue
 			}
+			key = keys.Item(key[:0], keys.Similar, c.number)
 			stored, err := v.Get(key)
 			if err = cmp.Or(err, w.decode(&t, stored)); err != nil {
 				return fmt.Errorf("similar list of item %d: %w", s.items.id(c.number), err)
 			}
 			w.count(&t, c.meetings)
 			value = t.encode(value[:0])
-			b.Set(key, value)
+			into[i] = slices.Clone(value)
 		}
 		return nil
 	})

@@ -47,7 +47,7 @@ func (h *historyPlan) takes(kind dedupclient.Kind, r *record) bool {
 func (s *state) remember(r *record) {
 	for kind := dedupclient.Viewed; kind <= dedupclient.Ignored; kind++ {
 		if s.History.takes(kind, r) {
-			c := s.pending.user(r.user)
+			c := s.pending.userOf(r)
 			c.views[kind] = append(c.views[kind], visit{r.millis, r.item})
 			s.pending.bytes += 24
 		}
