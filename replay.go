@@ -81,7 +81,11 @@ func Replay(ctx context.Context, cfg Config, in ReplayInput, opts ...Option) (_ 
 		World: world, Feed: world.repeatable(feed), Baseline: world.repeatable(baseline), Arms: arms,
 		Rows: in.Rows, Progress: in.Progress,
 	}
-	result, err := run.Run(ctx)
+	var result *replay.Result
+	err = world.Bulk(ctx, func() (err error) {
+		result, err = run.Run(ctx)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

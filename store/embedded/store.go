@@ -54,7 +54,7 @@ type config struct {
 type Option func(*config)
 
 // InMemory keeps everything in memory, until Close. Open ignores its directory.
-func InMemory() Option { return func(c *config) { c.db.FS = vfs.NewMem() } }
+func InMemory() Option { return func(c *config) { c.db.FS, c.db.Volatile, c.db.NoSync = vfs.NewMem(), true, true } }
 
 // NoSync lets writes return before they reach the disk. A crash, even of the
 // process alone, can then lose the latest writes, though never part of one. So can

@@ -29,6 +29,8 @@ type Config struct {
 	Logger *slog.Logger
 	// NoSync lets writes return before they reach the disk.
 	NoSync bool
+	// Volatile says that the files will never be opened again. It needs NoSync.
+	Volatile bool
 	// Cache is the memory for blocks and write buffers, and Buffer the size of one buffer.
 	Cache  int64
 	Buffer uint64
@@ -92,6 +94,10 @@ func (s *DB) Close() error {
 	close(s.closing)
 	s.mending.Wait()
 	s.calls.Wait()
+	if s.Bulk && s.disk.err() == nil && s.closeDB() == nil {
+		// Pebble keeps its spent logs for reuse until it next opens, and a bulk load leaves large ones.
+		_ = s.openDB(false) // All is stored already, so a failure costs only that space.
+	}
 	err := s.release()
 	if s.NoSync { // otherwise a failed disk has lost nothing
 		err = errors.Join(err, cmp.Or(s.noWrites, s.disk.err()))

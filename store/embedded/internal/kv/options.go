@@ -20,6 +20,10 @@ func (s *DB) pebbleOptions() *pebble.Options {
 	if s.Bulk {
 		options.L0CompactionThreshold, options.LBaseMaxBytes = 24, 256<<20
 	}
+	if s.Volatile {
+		options.DisableWAL = true
+		options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // deeper levels inherit it
 	return options
 }

@@ -87,7 +87,7 @@ func (l *Ledger) open(ctx context.Context) error {
 func (l *Ledger) Close() {
 	l.stop()
 	l.background.Wait()
-	if l.writer.Swap(nil) == nil {
+	if l.writer.Swap(nil) == nil || l.db.Volatile {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
@@ -216,6 +216,6 @@ func (c *claim) Bulk(ctx context.Context, load func() error) error {
 	l.bulkLoads, l.filter = l.bulkLoads-1, nil
 	<-l.writeLock
 	return errors.Join(loadErr, c.change(context.WithoutCancel(ctx), func(ctx context.Context, s *state) error {
-		return s.checkpoint(ctx, nil)
+		return s.publish(ctx)
 	}))
 }

@@ -126,20 +126,52 @@ func (w *tallier) lastPlace(t *tally) int {
 				w.last = append(w.last, newSlot(s.item(), uint32(i)))
 			}
 		}
-		slices.Sort(w.last)
+		sortByItem(w.last)
 		slices.Reverse(w.last)
 	}
 }
 
 // encode appends the summary of t.
 func (t *tally) encode(dst []byte) []byte {
-	slices.Sort(t.slots)
+	sortByItem(t.slots)
 	dst = binary.AppendUvarint(binary.AppendUvarint(append(dst, 0), t.meetings), uint64(len(t.slots)))
 	var last uint32
 	for _, s := range t.slots {
 		dst, last = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(s.item()-last)), uint64(s.count())), s.item()
 	}
 	return dst
+}
+
+// sortByItem sorts the slots of one tally, a byte of the item's number at a time. Folding spends
+// a third of its time here with a general sort, whose comparisons the processor cannot predict.
+func sortByItem(slots []slot) {
+	if len(slots) < 32 {
+		slices.Sort(slots)
+		return
+	}
+	var (
+		buffer [similarLength]slot
+		used   slot
+	)
+	for _, s := range slots {
+		used |= s
+	}
+	for shift := 32; shift < 64 && used>>shift != 0; shift += 8 {
+		var starts [256]uint8 // A tally has fewer than 256 slots.
+		for _, s := range slots {
+			starts[uint8(s>>shift)]++
+		}
+		var sum uint8
+		for digit, n := range starts {
+			starts[digit], sum = sum, sum+n
+		}
+		for _, s := range slots {
+			digit := uint8(s >> shift)
+			buffer[starts[digit]] = s
+			starts[digit]++
+		}
+		copy(slots, buffer[:])
+	}
 }
 
 func appendMeetings(dst []byte, others []uint32) []byte {
