@@ -219,6 +219,6 @@ func (c *Client) ForgetLists() {
 func (c *Client) Forget(entity string, ids []pipeline.ID) {
 	entityID := xxhash.Sum64String(entity)
 	for _, id := range ids {
-		c.rows.version(entityID, id).Add(1)
+		c.rows.forget(keyOf(entityID, id))
 	}
 }

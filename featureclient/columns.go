@@ -78,9 +78,7 @@ func (c *Client) readCached(ctx context.Context, v *view, ids []pipeline.ID, at 
 		*l = lookup{rows: l.rows, waits: l.waits}
 		c.lookups.Put(l)
 	}()
-	for slot, id := range ids {
-		l.find(slot, id)
-	}
+	l.findAll(ids)
 	l.launch(&l.needed)
 	l.launch(&l.ahead)
 	stats := metered(ctx, &c.stats)
@@ -94,36 +92,64 @@ func (c *Client) readCached(ctx context.Context, v *view, ids []pipeline.ID, at 
 	return err
 }
 
-// find takes id's row from the cache, or a ticket for it.
-func (l *lookup) find(slot int, id pipeline.ID) {
+// findAll takes each id's row from the cache, or a ticket for it.
+func (l *lookup) findAll(ids []pipeline.ID) {
 	v, cache := l.view, l.Client.rows
-	key, version := spread(v.seed, id), cache.version(v.entityID, id).Load()
+	// Most of the time goes in waiting for memory. In a loop this short, the processor waits for many
+	// buckets at once.
+	for slot, id := range ids {
+		l.rows[slot] = cache.first(keyOf(v.entityID, id))
+	}
+	for slot, id := range ids {
+		r := l.rows[slot].find(v, keyOf(v.entityID, id))
+		if r == nil || l.now >= r.refresh || !v.serves(r.asOf, l.asOf, l.staleness) {
+			l.findLocked(slot, id)
+			continue
+		}
+		if l.rows[slot] = r; !r.used.Load() {
+			r.used.Store(true)
+		}
+	}
+}
+
+// findLocked handles an id whose row seems to be absent, stale or due for a refresh.
+func (l *lookup) findLocked(slot int, id pipeline.ID) {
+	v, cache := l.view, l.Client.rows
+	key := keyOf(v.entityID, id)
 	s := cache.shardOf(key)
 	s.mu.Lock()
-	r, hit := s.rows.Get(key)
-	if hit && r.view == v && r.version == version && l.now < r.expires && v.serves(r.asOf, l.asOf, l.staleness) {
-		l.rows[slot] = r
-		if l.now >= r.refresh && !r.refreshing {
-			r.refreshing = true
-			l.request(&l.ahead, s, key, id, version)
-		}
-	} else {
-		l.waits = append(l.waits, wait{l.request(&l.needed, s, key, id, version), slot})
+	defer s.mu.Unlock()
+	r := cache.first(key).find(v, key)
+	if r == nil || l.now >= r.expires || !v.serves(r.asOf, l.asOf, l.staleness) {
+		l.waits = append(l.waits, wait{l.request(&l.needed, s, key, id), slot})
+		return
 	}
-	s.mu.Unlock()
+	l.rows[slot] = r
+	if l.now >= r.refresh && !r.refreshing.Swap(true) {
+		l.request(&l.ahead, s, key, id)
+	}
+}
+
+// canJoin reports whether a load under way is fresh enough for this call. One that was due exactly
+// the staleness ago is not: with a staleness of 0, it may have read the store earlier in this very
+// tick of the clock, before a write that the caller has seen.
+func (l *lookup) canJoin(other *load) bool {
+	if other == l.needed { // It has yet to start.
+		return true
+	}
+	return l.view.serves(other.asOf, l.asOf, l.staleness) && (!l.view.shared || l.now-other.due < l.staleness)
 }
 
 // request joins a load of id that is fresh enough, or else adds id to *batch.
-func (l *lookup) request(batch **load, s *shard, key uint64, id pipeline.ID, version uint32) ticket {
+func (l *lookup) request(batch **load, s *shard, key uint64, id pipeline.ID) ticket {
 	v := l.view
-	if t, ok := s.loading[key]; ok && t.load.view == v && t.version == version &&
-		v.serves(t.load.asOf, l.asOf, l.staleness) && (!v.shared || l.now-t.load.due <= l.staleness) {
+	if t, ok := s.ticketOf(v, key); ok && l.canJoin(t.load) {
 		return t
 	}
 	if v.shared {
 		// A partition over its limit waits in a load of its own, which gathers
 		// every request for it meanwhile and holds up no other id.
-		delay, ok := l.limiter.Reserve(spread(v.entityID, id), loadTimeout/2)
+		delay, ok := l.limiter.Reserve(key, loadTimeout/2)
 		if !ok {
 			refused := l.newLoad(0)
 			refused.err = fmt.Errorf("%w: %s %d is far over its rate limit", pipeline.ErrOverloaded, v.entity, id)
@@ -133,13 +159,13 @@ func (l *lookup) request(batch **load, s *shard, key uint64, id pipeline.ID, ver
 		if delay > 0 {
 			alone := l.newLoad(delay)
 			defer l.launch(&alone)
-			return alone.add(s, key, id, version)
+			return alone.add(s, key, id)
 		}
 	}
 	if *batch == nil {
 		*batch = l.newLoad(0)
 	}
-	t := (*batch).add(s, key, id, version)
+	t := (*batch).add(s, key, id)
 	if t.index+1 == loadSize {
 		l.launch(batch)
 	}

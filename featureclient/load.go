@@ -22,12 +22,11 @@ const (
 
 // A load is one read of the store, which any request may wait for.
 type load struct {
-	view     *view
-	at       time.Time
-	asOf     asOf
-	due      time.Duration // it reads no sooner
-	ids      []pipeline.ID
-	versions []uint32
+	view *view
+	at   time.Time
+	asOf asOf
+	due  time.Duration // it reads no sooner
+	ids  []pipeline.ID
 
 	done chan struct{}
 	rows []*row
@@ -36,16 +35,15 @@ type load struct {
 
 // A ticket is one id's place in a load.
 type ticket struct {
-	load    *load
-	index   int
-	version uint32
+	load  *load
+	index int
 }
 
 // add needs the lock of id's shard.
-func (l *load) add(s *shard, key uint64, id pipeline.ID, version uint32) ticket {
-	t := ticket{l, len(l.ids), version}
-	l.ids, l.versions = append(l.ids, id), append(l.versions, version)
-	s.loading[key] = t
+func (l *load) add(s *shard, key uint64, id pipeline.ID) ticket {
+	t := ticket{l, len(l.ids)}
+	l.ids = append(l.ids, id)
+	s.beginLoad(key, t)
 	return t
 }
 
@@ -64,14 +62,11 @@ func (c *Client) run(ctx context.Context, l *load) {
 		l.err = fmt.Errorf("%w: %d reads of the store are under way", pipeline.ErrOverloaded, maxLoads)
 	}
 	for i, id := range l.ids {
-		key := spread(l.view.seed, id)
+		key := keyOf(l.view.entityID, id)
 		s := c.rows.shardOf(key)
 		s.mu.Lock()
-		if s.loading[key].load == l { // or a later load has taken over
-			delete(s.loading, key)
-			if l.err == nil {
-				s.put(key, c.stamp(l.rows[i], l, i, began), c.rows.limit>>shardBits)
-			}
+		if s.endLoad(key, l) && l.err == nil {
+			s.put(c.stamp(l.rows[i], l, key, began), c.rows.limit>>shardBits)
 		}
 		s.mu.Unlock()
 	}
@@ -79,8 +74,9 @@ func (c *Client) run(ctx context.Context, l *load) {
 
 // stamp dates a row. Its times are jittered so that rows which were loaded together
 // do not all come due together.
-func (c *Client) stamp(r *row, l *load, i int, began time.Duration) *row {
-	r.view, r.id, r.version, r.asOf = l.view, l.ids[i], l.versions[i], l.asOf
+func (c *Client) stamp(r *row, l *load, key uint64, began time.Duration) *row {
+	r.view, r.key, r.asOf = l.view, key, l.asOf
+	r.used.Store(true)
 	r.refresh, r.expires = math.MaxInt64, math.MaxInt64
 	if l.view.shared {
 		life := time.Duration(float64(c.staleness) * (0.8 + 0.2*rand.Float64()))

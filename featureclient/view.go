@@ -3,8 +3,8 @@ package featureclient
 import (
 	"context"
 	"math"
-	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -22,7 +22,6 @@ type view struct {
 	entity   string
 	columns  []pipeline.Data // names and types
 	family   []bool          // by column
-	seed     uint64          // sets the view's rows apart from others' in the cache
 	entityID uint64
 
 	byMinute bool // it has counters
@@ -43,7 +42,7 @@ func (c *Client) viewOf(ctx context.Context, entity string, into []*pipeline.Dat
 	if v, ok := c.views.Get(string(key)); ok {
 		return v, nil
 	}
-	v := &view{entity: entity, seed: rand.Uint64(), entityID: xxhash.Sum64String(entity), shared: !c.exclusive}
+	v := &view{entity: entity, entityID: xxhash.Sum64String(entity), shared: !c.exclusive}
 	for _, d := range into {
 		f, err := c.resolveColumn(ctx, entity, d)
 		if err != nil {
@@ -69,22 +68,26 @@ func (c *Client) resolveColumn(ctx context.Context, entity string, d *pipeline.D
 	return f, c.checkColumn(ctx, f, d)
 }
 
-// A row is one id's values in a view. Only refreshing changes once it is shared.
+// A row is one id's values in a view. Only its atomic fields change once it is shared.
+// What every hit looks at comes first, so that it lies in one cache line.
 type row struct {
-	numbers []float64 // floats, and the bits of ints, in the order of the columns
-	rest    *rest     // nil if there are only numbers
-
-	view    *view
-	id      pipeline.ID
-	version uint32
+	key  uint64
+	view *view
 	asOf
-	// These count from the client's start, on the monotonic clock.
-	refresh, expires time.Duration
-	refreshing       bool // guarded by the shard
+	// refresh and expires count from the client's start, on the monotonic clock.
+	refresh time.Duration
+	used    atomic.Bool // since the cache last looked for rows to evict
+	// refreshing says that a load of a newer row has been started.
+	refreshing atomic.Bool
+	expires    time.Duration
+	next       atomic.Pointer[row] // in the cache's chain
+
+	numbers []float64 // floats, and the bits of ints, in the order of the columns
+	labels  []string
+	rest    *rest // nil if there are no lists or vectors
 }
 
 type rest struct {
-	labels  []string
 	lists   [][]pipeline.ID
 	vectors [][]float32
 }
@@ -92,14 +95,16 @@ type rest struct {
 // newRow copies out slot i of columns. Each row has memory of its own, or one
 // that stayed in the cache would keep its whole batch alive.
 func newRow(columns []*pipeline.Data, i int) *row {
-	numbers := 0
+	var numbers, labels int
 	for _, d := range columns {
 		if isNumber(d) {
 			numbers++
+		} else if d.Type == pipeline.TypeLabel {
+			labels++
 		}
 	}
-	r := &row{numbers: make([]float64, 0, numbers)}
-	if numbers < len(columns) {
+	r := &row{numbers: make([]float64, 0, numbers), labels: make([]string, 0, labels)}
+	if numbers+labels < len(columns) {
 		r.rest = &rest{}
 	}
 	for _, d := range columns {
@@ -109,7 +114,7 @@ func newRow(columns []*pipeline.Data, i int) *row {
 		case pipeline.TypeInt:
 			r.numbers = append(r.numbers, math.Float64frombits(uint64(d.Ints[i])))
 		case pipeline.TypeLabel:
-			r.rest.labels = append(r.rest.labels, d.Labels[i])
+			r.labels = append(r.labels, d.Labels[i])
 		case pipeline.TypeList:
 			r.rest.lists = append(r.rest.lists, slices.Clone(d.Lists[i]))
 		case pipeline.TypeVector:
@@ -125,13 +130,13 @@ func isNumber(d *pipeline.Data) bool {
 
 // weight is about the bytes that r takes in the cache.
 func (r *row) weight() int {
-	const overhead, header = 256, 32 // the row and its LRU entry; a slice or string
+	const overhead, header = 160, 32 // the row and its buckets; a slice or string
 	n := overhead + 8*len(r.numbers)
+	for _, label := range r.labels {
+		n += header + len(label)
+	}
 	if r.rest != nil {
-		n += 3 * header
-		for _, label := range r.rest.labels {
-			n += header + len(label)
-		}
+		n += 2 * header
 		for _, list := range r.rest.lists {
 			n += header + 8*len(list)
 		}
@@ -196,7 +201,7 @@ func scatter(rows []*row, into []*pipeline.Data) {
 			numbers++
 		case pipeline.TypeLabel:
 			for i, r := range rows {
-				d.Labels[i] = r.rest.labels[labels]
+				d.Labels[i] = r.labels[labels]
 			}
 			labels++
 		case pipeline.TypeList:

@@ -3,6 +3,8 @@ package pipeline
 import (
 	"context"
 	"math"
+
+	"github.com/winnowfeed/winnow/internal/idset"
 )
 
 // few is the longest page that is chosen by insertion, whose worst case grows with the page.
@@ -25,11 +27,11 @@ func (s bestFunc) Select(_ context.Context, req *Request, b *Batch, rows []int) 
 	case n <= few:
 		return insertBest(rows[:0], n, b.scores, b.ids), nil
 	default:
-		return req.task.sorter.order(rows, b.scores, b.ids)[:n], nil
+		return req.task.sorter.Order(rows, b.scores, b.ids)[:n], nil
 	}
 }
 
-// insertBest appends the first n rows in the order of [sorter.order] to best, which is empty.
+// insertBest appends the first n rows in the order of [idset.Sorter] to best, which is empty.
 func insertBest(best []int, n int, scores []float64, ids []ID) []int {
 	var keys [few + 1]uint64 // of best
 	floor := math.Inf(-1)    // no lower score gets in
@@ -37,7 +39,7 @@ func insertBest(best []int, n int, scores []float64, ids []ID) []int {
 		if score < floor {
 			continue
 		}
-		key, at := sortKey(score), len(best)
+		key, at := idset.ScoreKey(score), len(best)
 		for best = append(best, row); at > 0 && (key < keys[at-1] || key == keys[at-1] && ids[row] < ids[best[at-1]]); at-- {
 			best[at], keys[at] = best[at-1], keys[at-1]
 		}

@@ -47,6 +47,7 @@ func (r *run) supervise() (*Page, error) {
 }
 
 func (r *run) drive() {
+	growStack(0)
 	defer func() {
 		if v := recover(); v != nil {
 			r.failure = &PanicError{fmt.Sprint(v), debug.Stack()}

@@ -23,7 +23,7 @@ type table struct {
 	origins [][]int
 
 	index  idset.Index[ID]
-	sorter sorter
+	sorter idset.Sorter[ID]
 }
 
 type column struct {
@@ -169,7 +169,7 @@ func (t *table) pick(rows []int) error {
 // rank puts the best first, if a scorer has run since the last time.
 func (t *table) rank() {
 	if !t.ranked {
-		t.reorder(t.sorter.order(t.ints.slice(len(t.ids)), t.scores, t.ids))
+		t.reorder(t.sorter.Order(t.ints.slice(len(t.ids)), t.scores, t.ids))
 		t.ranked = true
 	}
 }

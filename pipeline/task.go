@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/internal/hooks"
+	"github.com/winnowfeed/winnow/internal/idset"
 )
 
 // A task is one call of a stage. The stage writes only to its task, and the run
@@ -19,7 +20,7 @@ type task struct {
 	step   *step
 	ctx    context.Context
 	events chan<- event // where to report, since the run may move to another channel
-	call   func()       // t.invoke, bound once so that starting it allocates nothing
+	call   func()       // calls t.invoke, and is made once so that starting it allocates nothing
 
 	// The stage's side. The run reads it only after the stage has returned.
 	req        Request
@@ -31,7 +32,7 @@ type task struct {
 	keep       []bool
 	scores     []float64
 	rows       []int
-	sorter     sorter
+	sorter     idset.Sorter[ID]
 	items      []Item
 	partial    error
 	recycle    []func()
@@ -56,7 +57,10 @@ type event struct {
 func (r *run) start(s *step, alone bool) {
 	t := r.tasks.next()
 	if t.call == nil {
-		t.call = t.invoke
+		t.call = func() {
+			growStack(0)
+			t.invoke()
+		}
 	}
 	t.run, t.step, t.ctx, t.req = r, s, r.ctx, r.req
 	t.events = r.events

@@ -2,8 +2,10 @@ package stages
 
 import (
 	"context"
+	"hash/maphash"
 	"sync"
 
+	"github.com/winnowfeed/winnow/internal/idset"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
@@ -16,20 +18,54 @@ type Group interface{ string | int64 }
 func MaxPer[T Group](column pipeline.Column[T], n experiment.Param[int]) pipeline.Selector {
 	n = n.Between(1, pipeline.MaxCandidates)
 	missing := missingGroup[T]()
-	pool := sync.Pool{New: func() any { return map[T]int{} }}
+	pool := sync.Pool{New: func() any { return &groupCounter{seed: maphash.MakeSeed()} }}
 	spec := pipeline.Spec{Name: "max_per_" + column.Name(), Reads: keys(column), Params: params(n)}
 	return pipeline.SelectorFunc(spec, func(_ context.Context, req *pipeline.Request, b *pipeline.Batch, rows []int) ([]int, error) {
-		counts, limit, kept := pool.Get().(map[T]int), n.Get(req), rows[:0]
-		for row, group := range column.In(b) {
-			if count := counts[group]; count < limit || group == missing {
-				counts[group] = count + 1
+		counter, limit, groups, kept := pool.Get().(*groupCounter), n.Get(req), column.In(b), rows[:0]
+		defer pool.Put(counter)
+		counter.reset(groups)
+		for row, group := range groups {
+			if counter.add(row) <= limit || group == missing {
 				kept = append(kept, row)
 			}
 		}
-		clear(counts)
-		pool.Put(counts)
 		return kept, nil
 	})
+}
+
+// A groupCounter counts the rows of each group. It knows a label by a 64-bit hash, as the
+// engine knows an item, which costs a third of what a Go map does.
+type groupCounter struct {
+	seed   maphash.Seed
+	keys   []uint64 // by row
+	index  idset.Index[uint64]
+	counts []int // by the number in index
+}
+
+// reset starts on a column of labels or ints.
+func (c *groupCounter) reset(groups any) {
+	c.keys, c.counts = c.keys[:0], c.counts[:0]
+	switch groups := groups.(type) {
+	case []string:
+		for _, label := range groups {
+			c.keys = append(c.keys, maphash.String(c.seed, label))
+		}
+	case []int64:
+		for _, n := range groups {
+			c.keys = append(c.keys, uint64(n))
+		}
+	}
+	c.index.Reset(len(c.keys))
+}
+
+// add counts a row, and returns how many its group now has.
+func (c *groupCounter) add(row int) int {
+	group, fresh := c.index.Number(c.keys[row])
+	if fresh {
+		c.counts = append(c.counts, 0)
+	}
+	c.counts[group]++
+	return c.counts[group]
 }
 
 func missingGroup[T Group]() (missing T) {

@@ -1,10 +1,10 @@
 package stages
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/idset"
@@ -18,6 +18,7 @@ import (
 // not drown the rest; the source score is the mean over the seeds.
 func Similar(features Lists) Source {
 	seeds := experiment.Int("similar.seeds", 10).Between(1, 50).About("recent items whose neighbours are offered")
+	var blenders sync.Pool
 	s := newSource("similar", features, func(ctx context.Context, req *pipeline.Request) (iter.Seq[featureclient.Entry], error) {
 		recent, err := features.Lists(ctx, featureclient.RecentList(req.User))
 		if err != nil {
@@ -28,7 +29,7 @@ func Similar(features Lists) Source {
 			names[i] = featureclient.SimilarList(recent[0][i].ID)
 		}
 		neighbours, err := features.Lists(ctx, names...)
-		return slices.Values(blend(neighbours)), err
+		return blend(&blenders, neighbours, nil), err
 	})
 	s.spec.Params = params(seeds)
 	return s
@@ -37,6 +38,7 @@ func Similar(features Lists) Source {
 // SimilarToSeeds is [Similar] for the items in [pipeline.Request.Seeds], as in "more like
 // this". It never offers a seed itself, and offers nothing if the request has no seeds.
 func SimilarToSeeds(features Lists) Source {
+	var blenders sync.Pool
 	return newSource("similar", features, func(ctx context.Context, req *pipeline.Request) (iter.Seq[featureclient.Entry], error) {
 		seeds := make([]pipeline.ID, 0, len(req.Seeds))
 		names := make([]string, 0, len(req.Seeds))
@@ -46,34 +48,52 @@ func SimilarToSeeds(features Lists) Source {
 			}
 		}
 		neighbours, err := features.Lists(ctx, names...)
-		if err != nil {
-			return nil, err
-		}
-		isSeed := func(e featureclient.Entry) bool { return slices.Contains(seeds, e.ID) }
-		return slices.Values(slices.DeleteFunc(blend(neighbours), isSeed)), nil
+		return blend(&blenders, neighbours, seeds), err
 	})
 }
 
-// blend merges the neighbours of several seeds into one list, best first.
-func blend(lists [][]featureclient.Entry) []featureclient.Entry {
+// A blender is the working memory of blend.
+type blender struct {
+	index  idset.Index[pipeline.ID]
+	scores []float64 // by the number in index
+	sorter idset.Sorter[pipeline.ID]
+	order  []int
+}
+
+// blend merges the neighbours of several seeds into one list, best first. It borrows its
+// memory from a pool of blenders while the list is walked.
+func blend(pool *sync.Pool, lists [][]featureclient.Entry, leaveOut []pipeline.ID) iter.Seq[featureclient.Entry] {
+	return func(yield func(featureclient.Entry) bool) {
+		b, ok := pool.Get().(*blender)
+		if !ok {
+			b = &blender{}
+		}
+		defer pool.Put(b)
+		b.add(lists)
+		ids := b.index.IDs()
+		b.order = slices.Grow(b.order[:0], len(ids))[:len(ids)]
+		for _, i := range b.sorter.Order(b.order, b.scores, ids) {
+			if !slices.Contains(leaveOut, ids[i]) && !yield(featureclient.Entry{ID: ids[i], Score: b.scores[i]}) {
+				return
+			}
+		}
+	}
+}
+
+// add gives each item in the lists its mean score.
+func (b *blender) add(lists [][]featureclient.Entry) {
 	total := 0
 	for _, list := range lists {
 		total += len(list)
 	}
-	var index idset.Index[pipeline.ID]
-	index.Reset(total)
-	blended := make([]featureclient.Entry, 0, total)
+	b.index.Reset(total)
+	b.scores = slices.Grow(b.scores[:0], total)[:total]
+	clear(b.scores)
 	for _, list := range lists {
 		for _, e := range list {
-			i, fresh := index.Number(e.ID)
-			if fresh {
-				blended = append(blended, featureclient.Entry{ID: e.ID})
-			}
-			blended[i].Score += e.Score / list[0].Score / float64(len(lists))
+			i, _ := b.index.Number(e.ID)
+			b.scores[i] += e.Score / list[0].Score / float64(len(lists))
 		}
 	}
-	slices.SortFunc(blended, func(a, b featureclient.Entry) int {
-		return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(a.ID, b.ID))
-	})
-	return blended
+	b.scores = b.scores[:len(b.index.IDs())]
 }

@@ -112,9 +112,24 @@ func (t *Term) valueOf(x float64) float64 {
 		x = t.fallback
 	}
 	if t.log {
-		return math.Log1p(x)
+		return log1p(x)
 	}
 	return x
+}
+
+// smallLogs has ln(1+n) for the small counts, which most values of a counter are.
+var smallLogs = func() (logs [1024]float64) {
+	for n := range logs {
+		logs[n] = math.Log1p(float64(n))
+	}
+	return logs
+}()
+
+func log1p(x float64) float64 {
+	if n := uint(int(x)); n < uint(len(smallLogs)) && float64(n) == x {
+		return smallLogs[n]
+	}
+	return math.Log1p(x)
 }
 
 // plainTerms adds columns to the scores four at a time, which halves the cost:

@@ -1,6 +1,7 @@
 // Package idset holds hash tables of 64-bit ids that are built, probed and
 // thrown away once a request. Unlike a Go map they reset to the size of the
-// next job, and hardly ever take a branch that is hard to predict.
+// next job, and hardly ever take a branch that is hard to predict. It also has the sort
+// that puts a request's ids in order.
 //
 // A table may be read concurrently, but not while it is written.
 package idset

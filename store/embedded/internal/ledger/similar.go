@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/internal/idset"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
@@ -173,7 +174,7 @@ func (s *state) finishSimilar(reads []similarRead, ids []pipeline.ID, found func
 			return fmt.Errorf("similar list of item %d: %w", ids[r.item], err)
 		}
 		w.count(&t, r.meetings)
-		r.cached = &similarList{tally{slices.Clone(t.slots), t.meetings}, t.entries(ids), r.taken}
+		r.cached = &similarList{tally{slices.Clone(t.slots), t.meetings}, w.sorter.entries(&t, ids), r.taken}
 		found(r.index, r.cached.entries)
 	}
 	s.locked(func() {
@@ -186,15 +187,26 @@ func (s *state) finishSimilar(reads []similarRead, ids []pipeline.ID, found func
 	return nil
 }
 
-// entries returns the tally as a list, given the ids of the items.
-func (t *tally) entries(ids []pipeline.ID) []featureclient.Entry {
-	if len(t.slots) == 0 {
+// A tallySorter is the working memory for putting tallies in order.
+type tallySorter struct {
+	sorter idset.Sorter[pipeline.ID]
+	ids    [similarLength]pipeline.ID
+	counts [similarLength]float64
+	order  [similarLength]int
+}
+
+// entries returns a tally as a list, given the ids of the items.
+func (s *tallySorter) entries(t *tally, ids []pipeline.ID) []featureclient.Entry {
+	n := len(t.slots)
+	if n == 0 {
 		return nil
 	}
-	entries := make([]featureclient.Entry, len(t.slots))
-	for i, s := range t.slots {
-		entries[i] = featureclient.Entry{ID: ids[s.item()], Score: float64(s.count())}
+	for i, slot := range t.slots {
+		s.ids[i], s.counts[i] = ids[slot.item()], float64(slot.count())
 	}
-	slices.SortFunc(entries, compareEntries)
+	entries := make([]featureclient.Entry, n)
+	for place, i := range s.sorter.Order(s.order[:n], s.counts[:n], s.ids[:n]) {
+		entries[place] = featureclient.Entry{ID: s.ids[i], Score: s.counts[i]}
+	}
 	return entries
 }

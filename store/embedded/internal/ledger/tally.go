@@ -44,6 +44,7 @@ type tallier struct {
 	last   []slot // an item, and the index of its slot
 	lowest uint32
 	tail   []uint32
+	sorter tallySorter
 }
 
 // borrowTallier takes a tallier from a pool, for a store that has so many items.
