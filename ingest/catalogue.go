@@ -137,7 +137,7 @@ type merger struct {
 	kinds    map[string]attr.Kind // as looked up in the manifest
 }
 
-// merge gives each entry that has changes its new row.
+// merge gives each entry that has changes, and each new user, its new row.
 func (m *merger) merge(ctx context.Context, store Store, all *edits) error {
 	ids := make([]pipeline.ID, len(all.entries))
 	for i, entry := range all.entries {
@@ -153,7 +153,8 @@ func (m *merger) merge(ctx context.Context, store Store, all *edits) error {
 	}
 	values := map[string]string{}
 	for i, changes := range all.changes {
-		if len(changes) == 0 {
+		// A new user gets a row even with no attributes, since only that lets an export find their families.
+		if len(changes) == 0 && (m.entity != featureclient.User || stored[i] != nil) {
 			continue
 		}
 		if clear(values); stored[i] != nil {

@@ -153,7 +153,7 @@ func familyText(value any) string {
 	return ""
 }
 
-// usersOf yields the users who have attributes. A family keeps only the hash of an id, so if
+// usersOf yields the users whom the store lists. A family keeps only the hash of an id, so if
 // users have families, it also yields everyone else whom the events name.
 func usersOf(ctx context.Context, store Store, schema featureclient.Schema) iter.Seq2[ingest.Item, error] {
 	return func(yield func(ingest.Item, error) bool) {

@@ -85,7 +85,10 @@ func (r *exportRig) fill(texts []string) {
 			"Quality": values[i%len(values)], "stock": int64(math.MaxInt64 - i), "tags": []string{"a|b", "=c", "7"}[:i%4], "vector": []float32{-0.1, 3e20},
 		}}}))
 	}
-	r.ok(r.features.PutFamily(ctx, "profile", time.Now(), []featureclient.FamilyRow{{ID: "only in events", Values: map[string]any{"segment": "NA"}}}))
+	r.ok(r.writer.PutUsers(ctx, []ingest.User{{ID: "no attributes"}}))
+	for _, user := range []string{"only in events", "no attributes"} {
+		r.ok(r.features.PutFamily(ctx, "profile", time.Now(), []featureclient.FamilyRow{{ID: user, Values: map[string]any{"segment": "NA"}}}))
+	}
 }
 
 func linesOf[T any](r *exportRig, all iter.Seq2[T, error]) (lines []string) {
@@ -100,7 +103,9 @@ func linesOf[T any](r *exportRig, all iter.Seq2[T, error]) (lines []string) {
 func (r *exportRig) contents() []string {
 	ctx := r.Context()
 	lines := slices.Concat(linesOf(r, r.store.Events(ctx)), linesOf(r, r.store.Items(ctx)), linesOf(r, r.store.Users(ctx)))
-	for _, id := range append(slices.Clone(awkward), "only in events") {
+	// A user who was known only from events is in the users file, and so in the copy's users.
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, `ingest.User{ID:"only in events"`) })
+	for _, id := range append(slices.Clone(awkward), "only in events", "no attributes") {
 		for entity, names := range map[string][]string{"item": {"count", "total", "Quality", "stock", "tags", "vector"}, "user": {"segment"}} {
 			for _, name := range names {
 				d := &pipeline.Data{Name: name}
@@ -165,7 +170,7 @@ func TestExportReadsBack(t *testing.T) {
 				t.Errorf("an empty store gave %+v", done)
 			}
 			r.fill(texts)
-			if got, want := r.roundTrip(format), (files.Exported{Events: 3 * len(texts), Items: len(texts) + 1, Users: len(texts) + 2}); got != want {
+			if got, want := r.roundTrip(format), (files.Exported{Events: 3 * len(texts), Items: len(texts) + 1, Users: len(texts) + 3}); got != want {
 				t.Errorf("got %+v, want %+v", got, want)
 			}
 		})

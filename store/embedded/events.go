@@ -25,7 +25,7 @@ func (s *Store) Events(ctx context.Context) iter.Seq2[ingest.Event, error] {
 // heard of them.
 func (s *Store) Items(ctx context.Context) iter.Seq2[ingest.Item, error] { return s.ledger.Items(ctx) }
 
-// Users yields every user who has attributes. Format 1 kept a user's text id only with their
+// Users yields every user who was put, with their attributes. Format 1 kept a user's text id only with their
 // events and history, so the ID is empty for one from then who has neither.
 func (s *Store) Users(ctx context.Context) iter.Seq2[ingest.User, error] { return s.ledger.Users(ctx) }
 

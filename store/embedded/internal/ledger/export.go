@@ -120,7 +120,7 @@ func (l *Ledger) Items(ctx context.Context) iter.Seq2[ingest.Item, error] {
 	})
 }
 
-// Users yields every user who has attributes. Format 1 kept a user's text id only with their
+// Users yields every user who was put, with their attributes. Format 1 kept a user's text id only with their
 // events and history, so the ID is empty for one from then who has neither.
 func (l *Ledger) Users(ctx context.Context) iter.Seq2[ingest.User, error] {
 	return sequence(func(emit func(ingest.User) error) error {
