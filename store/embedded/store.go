@@ -9,7 +9,8 @@
 // a time can have a directory open.
 //
 // While the disk is full or failing, writes return a [pipeline.ErrUnavailable] that
-// wraps the system's error, and reads go on. The store recovers by itself.
+// wraps the system's error, and reads go on. The store recovers by itself. It does not
+// recover from [ErrDamaged]: keep a copy from [Store.Backup] for that.
 package embedded
 
 import (
@@ -54,7 +55,9 @@ type config struct {
 type Option func(*config)
 
 // InMemory keeps everything in memory, until Close. Open ignores its directory.
-func InMemory() Option { return func(c *config) { c.db.FS, c.db.Volatile, c.db.NoSync = vfs.NewMem(), true, true } }
+func InMemory() Option {
+	return func(c *config) { c.db.FS, c.db.Volatile, c.db.NoSync = vfs.NewMem(), true, true }
+}
 
 // NoSync lets writes return before they reach the disk. A crash, even of the
 // process alone, can then lose the latest writes, though never part of one. So can
@@ -143,10 +146,13 @@ func (c *config) settleRetention() error {
 }
 
 // Close waits for the calls under way and releases the directory. Closing again does nothing.
-// A store that was not closed has lost nothing, and takes a moment longer to open.
+// A store that was not closed has lost nothing, and takes a moment longer to open. So if the
+// disk has stalled, Close stops waiting for it and returns an error.
 func (s *Store) Close() error {
-	s.ledger.Close()
-	return s.db.Close()
+	return s.db.Await(func() error {
+		s.ledger.Close()
+		return s.db.Close()
+	})
 }
 
 // Ping returns the error that a write would get now, as on a full disk, or nil.

@@ -82,6 +82,7 @@ func Command(opts ...Option) *cobra.Command {
 		reportCommand(),
 		a.migrateCommand(),
 		a.historyCommand(),
+		backupCommand(),
 		scoreCommand(),
 	)
 	return root

@@ -1,5 +1,6 @@
 // Package kv is the ordered key-value store under package embedded. It wraps Pebble so
-// that a closed store, or a disk that is full, gives errors and never a panic.
+// that a closed store, a damaged file, or a disk that is full or stalled, gives errors and
+// never a panic or an endless wait.
 package kv
 
 import (
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -36,6 +38,8 @@ type Config struct {
 	Buffer uint64
 	// Bulk merges files less often, which makes writes cheaper and reads dearer.
 	Bulk bool
+	// StallLimit is how long the disk may take over one operation. The default is 20 seconds.
+	StallLimit time.Duration
 }
 
 // A DB is an open directory. It is safe for concurrent use.
@@ -47,13 +51,16 @@ type DB struct {
 	closing chan struct{}
 	mending sync.WaitGroup
 
+	watch        watch
+	stopWatching func()
+
 	// Pebble panics if used after Close, so db and disk change only while noCalls is
 	// set and no call is under way. An RWMutex would deadlock a callback that uses
 	// the store.
 	db       *pebble.DB
 	disk     *disk
 	calls    sync.WaitGroup
-	mu       sync.Mutex // guards the next three
+	mu       sync.Mutex // guards the next three, and is held to replace disk
 	closed   bool
 	noCalls  error // why there is no database for now
 	noWrites error // why the database is read-only
@@ -62,28 +69,28 @@ type DB struct {
 // Open opens the DB in dir, creating both if need be.
 func Open(dir string, config Config) (_ *DB, err error) {
 	s := &DB{Config: config, dir: dir, closing: make(chan struct{})}
+	s.StallLimit = cmp.Or(s.StallLimit, 20*time.Second)
 	if s.lock, err = lockDirectory(s.FS, dir); err != nil {
 		return nil, err
 	}
-	if err := s.openDB(false); err != nil {
+	if err = s.removeSnapshots(); err == nil {
+		err = s.openDB(false)
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.release())
 	}
+	stop := make(chan struct{})
+	s.stopWatching = func() { close(stop) }
+	go s.watchDisk(stop)
 	s.mending.Go(s.mend)
 	return s, nil
 }
 
-func (s *DB) listener() *pebble.EventListener {
-	return &pebble.EventListener{
-		// Pebble's default is to exit. The read that met the damage fails instead.
-		DataCorruption: func(info pebble.DataCorruptionInfo) {
-			s.Logger.Error("store file is corrupt", "file", info.Path, "error", info.Details)
-		},
-	}
-}
-
 // Close waits for the calls under way and releases the directory. Closing again
-// does nothing.
-func (s *DB) Close() error {
+// does nothing. See [DB.Await] for how long it waits.
+func (s *DB) Close() error { return s.Await(s.close) }
+
+func (s *DB) close() error {
 	s.mu.Lock()
 	was := s.closed
 	s.closed = true
@@ -91,6 +98,7 @@ func (s *DB) Close() error {
 	if was {
 		return nil
 	}
+	defer s.stopWatching()
 	close(s.closing)
 	s.mending.Wait()
 	s.calls.Wait()
@@ -98,6 +106,7 @@ func (s *DB) Close() error {
 		// Pebble keeps its spent logs for reuse until it next opens, and a bulk load leaves large ones.
 		_ = s.openDB(false) // All is stored already, so a failure costs only that space.
 	}
+	s.noteDamage(s.disk.err()) // It may have come to light only just now.
 	err := s.release()
 	if s.NoSync { // otherwise a failed disk has lost nothing
 		err = errors.Join(err, cmp.Or(s.noWrites, s.disk.err()))

@@ -34,9 +34,5 @@ func makeDirectory(files vfs.FS, dir string) error {
 	if err := files.MkdirAll(dir, 0o750); err != nil {
 		return err
 	}
-	d, err := files.OpenDir(parent)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
+	return syncDirectory(files, parent)
 }

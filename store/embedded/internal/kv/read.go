@@ -3,6 +3,7 @@ package kv
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -25,6 +26,9 @@ func (s *DB) Read(ctx context.Context, read func(View) error) (err error) {
 	defer func() {
 		if failed := it.Close(); failed != nil {
 			err = failed // the cause of whatever read made of it
+		}
+		if err != nil && errors.Is(s.disk.err(), ErrDamaged) {
+			err = s.disk.err() // Unlike Pebble's error, this names the file.
 		}
 	}()
 	return read(View{it})

@@ -16,7 +16,8 @@ const (
 )
 
 // mend runs until Close. After a failed write it reopens the store from what is on
-// disk: for reading at once, and for writing as soon as that works.
+// disk: for reading at once, and for writing as soon as that works. A stall is
+// mended in the same way, once the disk answers. Damage is not mended.
 func (s *DB) mend() {
 	for {
 		select {
@@ -25,9 +26,16 @@ func (s *DB) mend() {
 		case <-s.disk.failed:
 		}
 		cause := s.disk.err()
+		if errors.Is(cause, ErrDamaged) {
+			s.retire(cause)
+			return
+		}
 		s.Logger.Error("store refuses writes", "dir", s.dir, "error", cause)
 		for pause := shortestPause; ; pause = min(2*pause, longestPause) {
-			if err := s.reopen(cause, true); err != nil {
+			if err := s.reopen(cause, true); errors.Is(err, ErrDamaged) {
+				s.retire(err)
+				return
+			} else if err != nil {
 				s.Logger.Error("store refuses reads", "dir", s.dir, "error", err)
 			}
 			// Without syncing, writes that had returned may be gone, and to go on
@@ -57,9 +65,16 @@ func (s *DB) awaitRoom(pause time.Duration) bool {
 	}
 }
 
-// reopen replaces the database. Calls fail with cause meanwhile: they cannot wait,
+// retire takes a damaged store out of use, until the process opens it again.
+func (s *DB) retire(damage error) {
+	s.Logger.Error("store is damaged, and refuses all calls", "dir", s.dir, "error", damage)
+	s.noteDamage(damage)
+	s.suspend(damage)
+}
+
+// suspend closes the database. Calls fail with cause from then on: they cannot wait,
 // since one may be inside another that has to end first.
-func (s *DB) reopen(cause error, readOnly bool) error {
+func (s *DB) suspend(cause error) {
 	s.mu.Lock()
 	s.noCalls, s.noWrites = cause, cause
 	s.mu.Unlock()
@@ -67,6 +82,11 @@ func (s *DB) reopen(cause error, readOnly bool) error {
 	if err := s.closeDB(); err != nil {
 		s.Logger.Error("store did not close cleanly", "dir", s.dir, "error", err)
 	}
+}
+
+// reopen replaces the database. Calls fail with cause meanwhile.
+func (s *DB) reopen(cause error, readOnly bool) error {
+	s.suspend(cause)
 	if err := s.openDB(readOnly); err != nil {
 		return err
 	}
@@ -87,12 +107,19 @@ func (s *DB) closeDB() (err error) {
 
 // openDB leaves s.db nil if it fails.
 func (s *DB) openDB(readOnly bool) (err error) {
-	s.disk = newDisk(s.FS)
+	inventory, err := s.checkDirectory()
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	s.disk = newDisk(s.FS, s.dir, inventory, &s.watch)
+	s.mu.Unlock()
 	options := s.pebbleOptions()
 	options.ReadOnly = readOnly
 	s.db, err = pebble.Open(s.dir, options)
 	if failed := s.disk.err(); failed != nil {
+		s.noteDamage(failed)
 		return errors.Join(failed, s.closeDB())
 	}
-	return err
+	return s.explainOpenError(err)
 }

@@ -2,7 +2,6 @@ package kv
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,11 +25,13 @@ func (s *DB) Write(ctx context.Context, fill func(*Batch) error) error {
 		return err
 	}
 	b := &Batch{batch: s.db.NewBatch()}
-	defer b.batch.Close()
 	if err := errors.Join(fill(b), b.err); err != nil || b.batch.Empty() {
-		return err
+		return errors.Join(err, b.batch.Close())
 	}
-	return cmp.Or(b.batch.Commit(&pebble.WriteOptions{Sync: !s.NoSync}), s.disk.err())
+	return s.unlessFrozen(func() error {
+		defer b.batch.Close()
+		return b.batch.Commit(&pebble.WriteOptions{Sync: !s.NoSync})
+	})
 }
 
 // A Batch is changes that are stored together. It copies what it is given, and keeps its
