@@ -84,7 +84,8 @@ func (s *Store) ReadLists(ctx context.Context, names []string) ([][]byte, error)
 
 // readList is not whole if the list was replaced while it was being read.
 func (s *Store) readList(ctx context.Context, name string, buf *result) (list []byte, whole bool, err error) {
-	if err := s.read(ctx, s.features.getList, buf, name); err != nil || buf.len() == 0 {
+	// A deleted list can leave a row with no value, as it does if the row was restored by INSERT.
+	if err := s.read(ctx, s.features.getList, buf, name); err != nil || buf.len() == 0 || len(buf.at(0)) == 0 {
 		return nil, true, err
 	}
 	r := wire.Open(buf.at(0))
