@@ -96,8 +96,12 @@ func Export(ctx context.Context, store Store, features *featureclient.Client, to
 
 func writeEvents(file *output, events iter.Seq2[ingest.Event, error], userColumn, itemColumn string) error {
 	err := file.start([]table.Heading{
-		{Name: userColumn}, {Name: itemColumn}, {Name: "action"},
-		{Name: "time", Type: table.Time}, {Name: "value", Type: table.Number}, {Name: "id"},
+		{Name: userColumn},
+		{Name: itemColumn},
+		{Name: "action"},
+		{Name: "time", Type: table.Time},
+		{Name: "value", Type: table.Number},
+		{Name: "id"},
 	})
 	if err != nil {
 		return err

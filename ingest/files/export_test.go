@@ -47,7 +47,9 @@ func newExportRig(t *testing.T) *exportRig {
 		Counters: []featureclient.Counter{{Name: "total", Aggregate: featureclient.Sum}, {Name: "count"}},
 		Families: []featureclient.Family{
 			{Name: "model", Features: []featureclient.FamilyFeature{
-				{Name: "Quality", Type: pipeline.TypeFloat}, {Name: "stock", Type: pipeline.TypeInt}, {Name: "tags", Type: pipeline.TypeList},
+				{Name: "Quality", Type: pipeline.TypeFloat},
+				{Name: "stock", Type: pipeline.TypeInt},
+				{Name: "tags", Type: pipeline.TypeList},
 				{Name: "vector", Type: pipeline.TypeVector, Dimension: 2},
 			}},
 			{Name: "profile", Kind: featureclient.EntityFamily, Layout: featureclient.Hash, Features: []featureclient.FamilyFeature{{Name: "segment", Type: pipeline.TypeLabel}}},

@@ -86,7 +86,8 @@ func (w *csvWriter) writeLine(row []any) error {
 	if len(line) > MaxRowBytes {
 		return fmt.Errorf("%w; use Parquet", errLongRow)
 	}
-	w.line = append(line, '\n')
+	line = append(line, '\n')
+	w.line = line
 	_, err := w.out.Write(w.line)
 	return err
 }
