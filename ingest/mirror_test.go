@@ -137,7 +137,11 @@ func rebuildWritesOnce(s *site) {
 		s.equal("rows for all time", allTime(), len(s.items))
 	}
 	var writes []int64
-	s.check(p.start("p", after, ingest.WithBuildProgress(func(ingest.BuildProgress) { writes = append(writes, p.mirror.Writes()) })))
+	s.check(p.start("p", after, ingest.WithBuildProgress(func(progress ingest.BuildProgress) {
+		if !progress.Done {
+			writes = append(writes, p.mirror.Writes())
+		}
+	})))
 	s.equal("distinct totals of writes while the log is read", len(slices.Compact(writes)), 1)
 	p.wantLevel(after)
 }

@@ -192,6 +192,9 @@ func (t *task) invoke() {
 	if unknown := b.unknown.Load(); unknown != nil {
 		err = unknown
 	}
+	if err == nil {
+		t.doWithoutUnbuilt()
+	}
 }
 
 var errGoexit = errors.New("its goroutine exited without returning")

@@ -74,10 +74,12 @@ func WeightedSum(terms ...Term) pipeline.Scorer {
 	return pipeline.ScorerFunc(spec, func(_ context.Context, req *pipeline.Request, b *pipeline.Batch, scores []float64) error {
 		clear(scores)
 		var plain plainTerms
+		anyBuilt := slices.ContainsFunc(terms, func(t Term) bool { return !b.Data(t.column).Unbuilt && t.weight.Get(req) != 0 })
 		for i := range terms {
 			t := &terms[i]
 			switch weight := t.weight.Get(req); {
-			case weight == 0, b.Data(t.column).Unbuilt && math.IsNaN(t.fallback):
+			case weight == 0:
+			case b.Data(t.column).Unbuilt && math.IsNaN(t.fallback) && anyBuilt:
 			case t.column.Type() == pipeline.TypeInt:
 				t.addInts(scores, b.Data(t.column).Ints, weight)
 			case t.log || !math.IsNaN(t.fallback):

@@ -26,7 +26,7 @@ func (l *Ledger) wakeUp() {
 func (l *Ledger) work(ctx context.Context) {
 	sweep := time.NewTimer(min(firstSweep, l.SweepEvery))
 	defer sweep.Stop()
-	minute := time.NewTicker(time.Minute)
+	minute := time.NewTimer(untilNextMinute())
 	defer minute.Stop()
 	for {
 		select {
@@ -38,11 +38,17 @@ func (l *Ledger) work(ctx context.Context) {
 			l.runJob(ctx, "delete expired data", (*claim).Sweep)
 			sweep.Reset(l.SweepEvery)
 		case <-minute.C:
+			minute.Reset(untilNextMinute())
 			l.runJob(ctx, "send the top lists to the shared store", func(c *claim, ctx context.Context) error {
 				return c.change(ctx, func(ctx context.Context, s *state) error { return s.publishUnlessBulk(ctx) })
 			})
 		}
 	}
+}
+
+// untilNextMinute is the time until events next leave their windows.
+func untilNextMinute() time.Duration {
+	return time.Until(time.Now().Truncate(time.Minute).Add(time.Minute))
 }
 
 func (l *Ledger) runJob(ctx context.Context, what string, job func(*claim, context.Context) error) {
