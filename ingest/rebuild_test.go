@@ -151,7 +151,7 @@ func TestRebuildOfALongLog(t *testing.T) {
 	}
 	var done []int
 	r.check(r.restart(r.store, schema, ingest.WithSimilarActions("like"), ingest.WithBuildProgress(func(p ingest.BuildProgress) { done = append(done, p.Events) })))
-	r.equal("progress", done, []int{8192, 16_384, 20_100})
+	r.equal("progress", done, []int{8192, 16_384, 20_100, 20_100}) // The last report says that it is done.
 	r.sameAs(clean, []string{"0", "499", "500"}, items)
 }
 
