@@ -93,7 +93,7 @@ func TestAFeedDoesWithoutACounterThatIsNotBuilt(t *testing.T) {
 		"{stage: weighted_sum, terms: [{column: views, weight: 9}]}":                                   "[2 3 1]",
 		"{stage: score, expr: views * 2}":                                                              "[2 3 1]",
 		"{stage: score, expr: -events_all}, {stage: score, name: again, expr: score * views}":          "[3 2 1]",
-		"{stage: compute, column: twice, expr: views * 2}, {stage: score, expr: twice}":                "[2 3 1]",
+		"{stage: compute, into: twice, expr: views * 2}, {stage: score, expr: twice}":                "[2 3 1]",
 	} {
 		cfg, _ := configFile(t, fmt.Sprintf("%sfeature_store: {remote: [%q]}\n", viewsCounter, writer.GRPCAddr())+
 			"pipeline: [{stage: items, ids: [2, 3, 1]}, {stage: fetch, features: [views, events_all]}, "+scoring+"]")
