@@ -89,6 +89,9 @@ func (s *Service) reload(ctx context.Context, want []byte) error {
 	}
 	clients := s.clients.Load()
 	if !reflect.DeepEqual(old.Features, next.Features) {
+		if err := checkNothingLost(ctx, *old, next); err != nil {
+			return err
+		}
 		if clients, err = clients.withSchema(next.Schema()); err != nil {
 			return err
 		}

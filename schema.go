@@ -38,6 +38,23 @@ func (c Config) featuresSetInGo() bool {
 	return err != nil || !reflect.DeepEqual(loaded.Features, c.Features)
 }
 
+// checkNothingLost refuses to drop a counter at a reload if the log is trimmed. It could not be
+// built again in full, and a slip in a file that is saved should not cost that much.
+func checkNothingLost(ctx context.Context, old, next Config) error {
+	if old.Events.Retention == 0 {
+		return nil
+	}
+	_, before, err := plannedManifest(ctx, old)
+	if err != nil {
+		return err
+	}
+	_, after, err := plannedManifest(ctx, next)
+	if err == nil && losesCounters(before, after) {
+		return next.at.Key("features").Errorf("this change discards counts that events.retention may make impossible to build again, so it needs a restart")
+	}
+	return err
+}
+
 // A serviceWriter is the writer of a service that counts events. It builds new counters in
 // the background, so that the service never waits for them.
 type serviceWriter struct {

@@ -71,6 +71,18 @@ func TestARefusedReloadKeepsTheCounters(t *testing.T) {
 	}
 }
 
+func TestAReloadDiscardsNoCounterOfATrimmedLog(t *testing.T) {
+	const trimmed = "events: {retention: 365d}\npipeline: [popular]\n"
+	cfg, path := configFile(t, trimmed)
+	svc := openService(t, cfg)
+	saveFile(t, path, trimmed+viewsCounter)
+	noError(t, svc.Reload(t.Context()))
+	saveFile(t, path, trimmed)
+	if err := svc.Reload(t.Context()); err == nil || !strings.Contains(err.Error(), "events.retention") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAReloadDoesNotDropFeaturesSetInGo(t *testing.T) {
 	cfg, path := configFile(t, "{}")
 	cfg.Features.Counters = append(cfg.Features.Counters, featureclient.Counter{Name: "mine"})

@@ -113,13 +113,9 @@ func plannedManifest(ctx context.Context, cfg Config) (featureclient.Schema, *ma
 // lostBetween names something that the stored manifest has and the next one lacks, or
 // returns "". A hash of zero is a part that is not built, and so has nothing to lose.
 func lostBetween(stored, next *manifest.Manifest) string {
-	for entity, tiles := range stored.Tiles {
-		kept := next.Tiles[entity]
-		if !containsAll(kept.Filters, tiles.Filters) || !kept.Retention.Covers(tiles.Retention) {
-			return "counters"
-		}
-	}
 	switch {
+	case losesCounters(stored, next):
+		return "counters"
 	case !containsAll(next.Tops, stored.Tops):
 		return "top lists"
 	case stored.Viewing != 0 && stored.Viewing != next.Viewing:
@@ -130,6 +126,16 @@ func lostBetween(stored, next *manifest.Manifest) string {
 		return "similar items"
 	}
 	return ""
+}
+
+func losesCounters(stored, next *manifest.Manifest) bool {
+	for entity, tiles := range stored.Tiles {
+		kept := next.Tiles[entity]
+		if !containsAll(kept.Filters, tiles.Filters) || !kept.Retention.Covers(tiles.Retention) || kept.Key != tiles.Key {
+			return true
+		}
+	}
+	return false
 }
 
 func containsAll[T comparable](all, some []T) bool {
