@@ -123,6 +123,7 @@ func open(ctx context.Context, cfg Config, o *options, finish func(*Service) err
 		return nil, err
 	}
 	s := &Service{stores: stores, log: o.log, admin: http.NewServeMux()}
+	s.admin.HandleFunc("GET /backup", s.serveBackup)
 	s.clients.Store(&featureClients{stages: stores.features, direct: stores.directFeatures})
 	if cfg.path != "" {
 		s.tasks = append(s.tasks, s.watchConfig)
@@ -179,6 +180,7 @@ func (s *Service) openServer(feeds pipeline.Runner, opts ...server.Option) error
 		server.WithAdmin(listenAddr(s.stores.cfg.Server.Admin, ""), s.admin),
 		server.WithLogger(s.log),
 		server.WithTelemetry(s.telemetry),
+		server.WithReadiness(s.localStoreReady),
 		server.WithReadiness(s.storesReady),
 		server.WithReadiness(s.warmUp))
 	s.server = server.New(feeds, slices.Concat(configured, opts, s.stores.opts.server)...)
