@@ -107,7 +107,15 @@ type scan struct {
 	err     error
 }
 
-// load reads the histories at the same time, the last on the caller's goroutine.
+// inProcess reports whether a store says that no other process can write to it. Such a store
+// has no round trips to overlap, so a goroutine for each read would only add to the cost.
+func inProcess(store Store) bool {
+	s, ok := store.(interface{ Exclusive() bool })
+	return ok && s.Exclusive()
+}
+
+// load reads the histories, at the same time if the store is remote. The last is read on the
+// caller's goroutine.
 func (s *stored) load(ctx context.Context, store Store, q Query) (err error) {
 	var last *scan
 	user, now := q.User, q.Now // so that q stays off the heap
@@ -116,7 +124,9 @@ func (s *stored) load(ctx context.Context, store Store, q Query) (err error) {
 		if s.of(kind).reset(kind, w.MaxItems); w.empty() {
 			continue
 		}
-		if earlier := last; earlier != nil {
+		if earlier := last; earlier != nil && inProcess(store) {
+			earlier.load(ctx, store, user, now)
+		} else if earlier != nil {
 			s.loading.Go(func() { earlier.load(ctx, store, user, now) })
 		}
 		last = s.of(kind)

@@ -283,3 +283,36 @@ func BenchmarkWarmRead(b *testing.B) {
 	b.Run("winnow", run(func() { check(in.client.Read(b.Context(), featureclient.Item, in.ids, now, in.columns...)) }))
 	b.Run("baseline", run(func() { in.fromMap(columns) }))
 }
+
+// The cache is small, so that rows are also evicted and tables grow while they are being read.
+func TestWriteShowsInEveryViewWhileOthersRead(t *testing.T) {
+	store := &sharedStore{features: 2}
+	c := store.client(featureclient.WithStaleness(time.Hour), featureclient.WithRateLimit(0), featureclient.WithCacheSize(256<<10))
+	read := func(feature int, ids ...pipeline.ID) []float64 {
+		column := pipeline.Data{Name: featureName(feature)}
+		check(c.Read(context.Background(), featureclient.Item, ids, now, &column))
+		return column.Floats
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer stop()
+	for feature := range store.features {
+		readers.Go(func() {
+			for round := 0; ctx.Err() == nil; round++ {
+				read(feature, sequence(0, 1+round*37%1000)...)
+				runtime.Gosched()
+			}
+		})
+	}
+	first := []float64{read(0, 0)[0], read(1, 0)[0]}
+	for written := range 100 {
+		store.offset.Store(int64(written))
+		c.Forget(featureclient.Item, []pipeline.ID{0})
+		for feature, base := range first {
+			if got, want := read(feature, 0)[0], base+float64(written); got != want {
+				t.Fatalf("after write %d, feature %d is %v, want %v", written, feature, got, want)
+			}
+		}
+	}
+}

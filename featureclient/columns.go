@@ -95,10 +95,15 @@ func (c *Client) readCached(ctx context.Context, v *view, ids []pipeline.ID, at 
 // findAll takes each id's row from the cache, or a ticket for it.
 func (l *lookup) findAll(ids []pipeline.ID) {
 	v, cache := l.view, l.Client.rows
-	// Most of the time goes in waiting for memory. In a loop this short, the processor waits for many
-	// buckets at once.
+	// Most of the time goes in waiting for memory. In loops as short as the first two, the processor
+	// waits for many buckets at once, and then for many rows.
 	for slot, id := range ids {
 		l.rows[slot] = cache.first(keyOf(v.entityID, id))
+	}
+	for _, r := range l.rows {
+		if r != nil {
+			r.used.Load() // Go has no prefetch, but it never drops an atomic load.
+		}
 	}
 	for slot, id := range ids {
 		r := l.rows[slot].find(v, keyOf(v.entityID, id))

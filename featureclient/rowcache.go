@@ -127,7 +127,7 @@ func (s *shard) remove(link *atomic.Pointer[row], drop func(*row) bool) {
 
 // put adds a row in place of any older one, and evicts down to limit bytes.
 func (s *shard) put(r *row, limit int) {
-	if 2*s.rows >= len(*s.table.Load()) {
+	if 4*s.rows >= len(*s.table.Load()) { // Few rows then share a chain.
 		s.grow()
 	}
 	table := *s.table.Load()

@@ -12,7 +12,7 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-// ErrNotBuilt marks the read of a top list that the store does not have yet. It is a
+// ErrNotBuilt marks the read of a counter or a top list that the store does not have yet. It is a
 // [pipeline.ErrUnavailable]. The stages that offer top lists degrade the page and go on.
 var ErrNotBuilt = fmt.Errorf("%w", pipeline.ErrUnavailable)
 

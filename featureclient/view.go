@@ -130,7 +130,7 @@ func isNumber(d *pipeline.Data) bool {
 
 // weight is about the bytes that r takes in the cache.
 func (r *row) weight() int {
-	const overhead, header = 160, 32 // the row and its buckets; a slice or string
+	const overhead, header = 192, 32 // the row and its buckets; a slice or string
 	n := overhead + 8*len(r.numbers)
 	for _, label := range r.labels {
 		n += header + len(label)

@@ -34,7 +34,7 @@ func MaxPer[T Group](column pipeline.Column[T], n experiment.Param[int]) pipelin
 }
 
 // A groupCounter counts the rows of each group. It knows a label by a 64-bit hash, as the
-// engine knows an item, which costs a third of what a Go map does.
+// engine knows an item, which is cheaper than a Go map.
 type groupCounter struct {
 	seed   maphash.Seed
 	keys   []uint64 // by row
@@ -47,8 +47,16 @@ func (c *groupCounter) reset(groups any) {
 	c.keys, c.counts = c.keys[:0], c.counts[:0]
 	switch groups := groups.(type) {
 	case []string:
+		// Labels lie all over the heap. Reading a byte of each first has the processor fetch many at once.
 		for _, label := range groups {
-			c.keys = append(c.keys, maphash.String(c.seed, label))
+			var first uint64
+			if label != "" {
+				first = uint64(label[0])
+			}
+			c.keys = append(c.keys, first)
+		}
+		for row, label := range groups {
+			c.keys[row] ^= maphash.String(c.seed, label)
 		}
 	case []int64:
 		for _, n := range groups {

@@ -5,8 +5,10 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"iter"
 	"math"
 	"math/rand/v2"
@@ -130,7 +132,11 @@ func (w *workload) cached(t testing.TB, name string, fill func(dir string)) stri
 	check(t, os.MkdirAll(w.folder, 0o700))
 	partial := must(os.MkdirTemp(w.folder, "partial-"))
 	fill(partial)
-	check(t, os.Rename(partial, dir))
+	err := os.Rename(partial, dir)
+	if errors.Is(err, fs.ErrExist) { // Another run has made it meanwhile.
+		err = os.RemoveAll(partial)
+	}
+	check(t, err)
 	return dir
 }
 

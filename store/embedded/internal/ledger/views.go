@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/ingest"
+	"github.com/winnowfeed/winnow/internal/wire"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
@@ -119,7 +121,6 @@ type viewReader struct {
 
 	// These keep their memory from one use to the next.
 	views  []dedupclient.View
-	visits []visit
 	stored []byte
 	parts  []storedPeriod
 }
@@ -197,24 +198,54 @@ func (r *viewReader) readOn(ctx context.Context) error {
 		return err
 	}
 
-	r.visits = r.visits[:0]
+	r.views = r.views[:0]
 	for _, part := range slices.Backward(r.parts) {
-		if r.visits, err = decodeVisits(r.visits, r.stored[part.from:part.to], part.start, len(ids)); err != nil {
+		if r.views, err = decodeViews(r.views, r.stored[part.from:part.to], part.start, ids); err != nil {
 			return err
 		}
 	}
-	r.visits = append(r.visits, fresh...)
-	r.views = slices.Grow(r.views[:0], len(r.visits))
-	inOrder, last := true, int64(math.MaxInt64)
-	for _, v := range slices.Backward(r.visits) {
-		if from <= v.millis && v.millis < r.before {
-			r.views = append(r.views, dedupclient.View{ID: ids[v.item], Millis: v.millis})
-			inOrder, last = inOrder && v.millis <= last, v.millis
+	for _, v := range fresh {
+		r.views = append(r.views, dedupclient.View{ID: ids[v.item], Millis: v.millis})
+	}
+	r.unread, r.before = latestFirst(r.views, from, r.before), from
+	return nil
+}
+
+// decodeViews is decodeVisits straight into views, given the ids of the items. A long history
+// is decoded for each of its user's feeds, so the copy that this saves is worth having.
+func decodeViews(dst []dedupclient.View, value []byte, from int64, ids []pipeline.ID) ([]dedupclient.View, error) {
+	in := wire.NewReader(value)
+	for in.More() {
+		first, millis, n := len(dst), from, in.Count()
+		dst = slices.Grow(dst, n)[:first+n]
+		run := dst[first:]
+		for i := range run {
+			item := in.Uvarint()
+			millis += in.Varint()
+			run[i] = dedupclient.View{ID: pipeline.ID(item), Millis: millis}
+		}
+		// In a loop of their own, these look-ups wait for memory together.
+		for i, v := range run {
+			if uint64(v.ID) >= uint64(len(ids)) {
+				return nil, wire.ErrCorrupt
+			}
+			run[i].ID = ids[v.ID]
 		}
 	}
-	if !inOrder {
-		slices.SortFunc(r.views, func(a, b dedupclient.View) int { return cmp.Compare(b.Millis, a.Millis) })
+	return dst, in.Err()
+}
+
+// latestFirst sorts views in place, and returns those from one time up to, but not including, another.
+func latestFirst(views []dedupclient.View, from, before int64) []dedupclient.View {
+	slices.Reverse(views) // As a rule they were stored in order.
+	for i := 1; i < len(views); i++ {
+		if views[i].Millis > views[i-1].Millis {
+			slices.SortFunc(views, func(a, b dedupclient.View) int { return cmp.Compare(b.Millis, a.Millis) })
+			break
+		}
 	}
-	r.unread, r.before = r.views, from
-	return nil
+	earlierThan := func(millis int64) int {
+		return sort.Search(len(views), func(i int) bool { return views[i].Millis < millis })
+	}
+	return views[earlierThan(before):earlierThan(from)]
 }
