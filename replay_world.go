@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
@@ -30,8 +31,8 @@ type replayWorld struct {
 	*ingest.Writer
 	pipeline.Namer
 	stores *Stores
-	jobs   *factory.Jobs // of the feed that is replayed
-	now    time.Time
+	jobs   *factory.Jobs             // of the feed that is replayed
+	clock  atomic.Pointer[time.Time] // The store reads it from a goroutine of its own.
 }
 
 func newManualJobs() *factory.Jobs { return &factory.Jobs{Manual: true} }
@@ -50,7 +51,8 @@ func openReplayWorld(ctx context.Context, cfg Config, o *options, data *files.Da
 	if err != nil {
 		return nil, err
 	}
-	w := &replayWorld{Namer: stores.features, stores: stores, jobs: newManualJobs(), now: data.Events.Earliest()}
+	w := &replayWorld{Namer: stores.features, stores: stores, jobs: newManualJobs()}
+	w.SetClock(data.Events.Earliest())
 	if err := w.fill(ctx, data); err != nil {
 		return nil, errors.Join(err, stores.Close())
 	}
@@ -58,7 +60,7 @@ func openReplayWorld(ctx context.Context, cfg Config, o *options, data *files.Da
 }
 
 func (w *replayWorld) fill(ctx context.Context, data *files.Dataset) (err error) {
-	opts := append(w.stores.cfg.Events.WriterOptions(), ingest.WithClock(func() time.Time { return w.now }))
+	opts := append(w.stores.cfg.Events.WriterOptions(), ingest.WithClock(w.now))
 	if w.Writer, err = ingest.NewWriter(ctx, w.stores.local, w.stores.features, opts...); err != nil {
 		return err
 	}
@@ -72,7 +74,9 @@ func (w *replayWorld) fill(ctx context.Context, data *files.Dataset) (err error)
 	return data.StoreFamilies(ctx, w.stores.features, time.Unix(0, 0))
 }
 
-func (w *replayWorld) SetClock(now time.Time) { w.now = now }
+func (w *replayWorld) SetClock(now time.Time) { w.clock.Store(&now) }
+
+func (w *replayWorld) now() time.Time { return *w.clock.Load() }
 
 func (w *replayWorld) buildFeed(ctx context.Context, plan feedPlan, jobs *factory.Jobs) (*pipeline.Pipeline, error) {
 	env := w.stores.env(ctx)
@@ -116,7 +120,7 @@ type repeatableFeed struct {
 	noTimeouts pipeline.Params
 }
 
-func (r repeatableFeed) Now() time.Time { return r.world.now }
+func (r repeatableFeed) Now() time.Time { return r.world.now() }
 
 func (r repeatableFeed) Run(ctx context.Context, req pipeline.Request) (*pipeline.Page, error) {
 	r.world.jobs.RunDue(req.Now)

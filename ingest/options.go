@@ -15,7 +15,8 @@ import (
 // An Option configures a [Writer].
 type Option func(*Rules)
 
-// WithClock sets the source of the time. The default is [time.Now].
+// WithClock sets the source of the time. The default is [time.Now]. The store reads it too,
+// from any goroutine.
 func WithClock(now func() time.Time) Option { return func(r *Rules) { r.Clock = now } }
 
 // WithViewActions sets the actions that put an item in the user's viewed history.

@@ -106,7 +106,7 @@ func (s *state) readOn(ctx context.Context, c *claim, cursors []*cursor) error {
 // finishBuild has each entity serve what is wanted of it.
 func (s *state) finishBuild(ctx context.Context, c *claim) error {
 	wasFormat1 := s.FromFormat1
-	s.locked(func() {
+	promote := func() {
 		s.FromFormat1 = false
 		for _, e := range s.Entities {
 			e.Series = slices.DeleteFunc(slices.Clone(e.Series), func(old *series) bool { return e.serving(old.Hash, old.ByMinute) != old })
@@ -117,8 +117,8 @@ func (s *state) finishBuild(ctx context.Context, c *claim) error {
 			}
 			e.Served, e.Copying, e.Copied, e.CopyFrom = new(e.Wanted), false, false, 0
 		}
-	})
-	err := s.announce(ctx, func(b *kv.Batch) error {
+	}
+	err := s.announce(ctx, promote, func(b *kv.Batch) error {
 		if wasFormat1 {
 			b.DeletePrefix([]byte{keys.Tiles})
 			b.DeletePrefix(keys.List(nil, names.TopPrefix))

@@ -30,8 +30,11 @@ func (l *Ledger) Claim(ctx context.Context, rules ingest.Rules) (ingest.Ledger, 
 		if err := s.checkpoint(ctx, nil); err != nil {
 			return err
 		}
+		if err := s.adopt(ctx, wanted, now); err != nil {
+			return err
+		}
 		l.writer.Store(c)
-		return s.adopt(ctx, wanted, now)
+		return s.publish(ctx)
 	})
 	if err != nil && l.writer.Load() != c {
 		return nil, err
@@ -97,7 +100,7 @@ func (s *state) adopt(ctx context.Context, wanted plan, now int64) error {
 	})
 	clear(s.values)
 	empty := s.LogStart == s.LogEnd && s.Trimmed == nil
-	err := s.announce(ctx, func(b *kv.Batch) error {
+	err := s.storePlan(ctx, func(b *kv.Batch) error {
 		for _, e := range old.Entities {
 			if wanted.entity(e.Name) == nil && !empty {
 				b.DeletePrefix(keys.Text(nil, keys.Counters, e.Name))
@@ -181,20 +184,32 @@ func sameTiles(a, b manifest.Tiles) bool {
 	return slices.Equal(a.Filters, b.Filters) && a.Retention.Covers(b.Retention) && b.Retention.Covers(a.Retention)
 }
 
-// announce takes a checkpoint that also stores the manifest of the plan, and tells readers.
-// A shared store hears of it only afterwards, so that it is never ahead of the ledger.
-func (s *state) announce(ctx context.Context, more func(*kv.Batch) error) error {
+// announce makes a change to the plan, stores it together with whatever more adds, and tells
+// readers. A shared store is brought level first, so that only the disk can fail in between,
+// and hears of the change last, so that it is never ahead of the ledger.
+func (s *state) announce(ctx context.Context, change func(), more func(*kv.Batch) error) error {
+	if err := s.publish(ctx); err != nil {
+		return err
+	}
+	s.locked(change)
+	if err := s.storePlan(ctx, more); err != nil {
+		return err
+	}
+	return s.publish(ctx)
+}
+
+// storePlan takes a checkpoint that has the manifest of the plan too. Nothing may be unsent.
+func (s *state) storePlan(ctx context.Context, more func(*kv.Batch) error) error {
 	m := s.describe(s.manifest)
-	err := s.checkpoint(ctx, func(b *kv.Batch) error {
+	err := s.store(ctx, func(b *kv.Batch) error {
 		if b.Set(keys.List(b.Key, manifest.Name), m.Encode()); more != nil {
 			return more(b)
 		}
 		return nil
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		s.manifest = m
+		s.tellClient(func(c *featureclient.Client) { c.Invalidate(manifest.Name) })
 	}
-	s.manifest = m
-	s.tellClient(func(c *featureclient.Client) { c.Invalidate(manifest.Name) })
-	return s.publish(ctx)
+	return err
 }

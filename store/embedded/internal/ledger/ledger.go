@@ -87,7 +87,8 @@ func (l *Ledger) open(ctx context.Context) error {
 func (l *Ledger) Close() {
 	l.stop()
 	l.background.Wait()
-	if l.writer.Swap(nil) == nil || l.db.Volatile {
+	defer l.writer.Store(nil)
+	if l.writer.Load() == nil || l.db.Volatile {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)

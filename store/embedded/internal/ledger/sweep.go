@@ -18,8 +18,7 @@ func (c *claim) Sweep(ctx context.Context) error {
 	now := c.Clock()
 	// Readers hear of the new horizons before the minutes below them go.
 	err := c.change(ctx, func(ctx context.Context, s *state) error {
-		s.advanceHorizons(tile.Horizon(tile.Minute(now)))
-		return s.announce(ctx, nil)
+		return s.announce(ctx, func() { s.advanceHorizons(tile.Horizon(tile.Minute(now))) }, nil)
 	})
 	if err != nil {
 		return err
@@ -38,10 +37,8 @@ func (c *claim) Sweep(ctx context.Context) error {
 
 // advanceHorizons gives up the minutes that no window can need again. A horizon never moves back,
 // since a minute that has missed an event must not be read again.
-func (s *state) advanceHorizons(horizon int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, e := range s.Entities {
+func (p *plan) advanceHorizons(horizon int64) {
+	for _, e := range p.Entities {
 		for _, series := range e.Series {
 			if series.ByMinute {
 				series.Horizon = max(series.Horizon, horizon)
