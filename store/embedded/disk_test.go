@@ -31,12 +31,19 @@ type smallDisk struct {
 	room    atomic.Int64
 	only    string
 	refused atomic.Int64
+	// before, if set, sees each operation first, and may fail it or hold it up.
+	before atomic.Pointer[func(errorfs.Op) error]
 }
 
 func newSmallDisk(memory *vfs.MemFS) *smallDisk {
 	d := &smallDisk{memory: memory}
 	d.free()
 	d.FS = errorfs.Wrap(memory, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if before := d.before.Load(); before != nil {
+			if err := (*before)(op); err != nil {
+				return err
+			}
+		}
 		needsRoom := []errorfs.OpKind{
 			errorfs.OpCreate, errorfs.OpReuseForWrite, errorfs.OpRename,
 			errorfs.OpFileWrite, errorfs.OpFileSync, errorfs.OpFileSyncData, errorfs.OpFileSyncTo,

@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"context"
+	"io"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -30,3 +31,11 @@ func CheckpointEvery(events int) Option {
 
 // SweepEvery sets the time between sweeps.
 func SweepEvery(d time.Duration) Option { return func(c *config) { c.ledger.SweepEvery = d } }
+
+// StallLimit sets how long the disk may take over one operation.
+func StallLimit(d time.Duration) Option { return func(c *config) { c.db.StallLimit = d } }
+
+// UnpackBackupOn is [UnpackBackup] on any file system.
+func UnpackBackupOn(files vfs.FS, dir string, archive io.Reader) error {
+	return kv.Unpack(files, dir, archive)
+}
