@@ -38,12 +38,12 @@ func eventsOfFirstItem(t *testing.T, api testproc.API) int64 {
 }
 
 func TestBackupWhileServing(t *testing.T) {
-	const token = "the-admin-token-of-this-test"
+	tokenFile := writeFile(t, "token", "the-admin-token-of-this-test\n")
 	dir, admin, to := catalogue(t, 30), testproc.FreeAddr(t), filepath.Join(t.TempDir(), "new", "copy")
 	if err := os.CopyFS(filepath.Join(dir, "exposures"), os.DirFS(filepath.Dir(writeFile(t, "old.jsonl", "{}\n")))); err != nil {
 		t.Fatal(err)
 	}
-	srv := winnow.Serve(t, "--data", dir, "--admin", admin, "--config", writeFile(t, "feed.yaml", "server: {admin_token: "+token+"}"))
+	srv := winnow.Serve(t, "--data", dir, "--admin", admin, "--config", writeFile(t, "feed.yaml", "server: {admin_token_file: "+tokenFile+"}"))
 	sent := must(srv.Feed("ann", 20))
 
 	wantRefusal(t, "401", "backup", "--admin", admin, "--to", to)
@@ -71,7 +71,7 @@ func TestBackupWhileServing(t *testing.T) {
 		return err
 	})
 	before := acknowledged.Load()
-	winnow.Run(t, "backup", "--admin", admin, "--token-file", writeFile(t, "token", token+"\n"), "--to", to)
+	winnow.Run(t, "backup", "--admin", admin, "--token-file", tokenFile, "--to", to)
 	stop.Store(true)
 	if err := writer.Wait(); err != nil {
 		t.Fatal(err)

@@ -94,6 +94,7 @@ func runCrashes(t *testing.T, seed uint64, rounds int) {
 	}
 	check(t, r.start())
 	defer func() { check(t, r.server.store.Close()) }()
+	r.make(change{moved: &ingest.Item{ID: "0", Attributes: map[string]string{"author": authorName(0)}}})
 	r.make(change{events: r.events(9000, "skip")}) // A build of so many takes more than one step.
 	for range rounds {
 		for _, upset := range []func(){r.killWhileWriting, r.killWhileBuilding, r.killWhileWriting, r.killWhileBackingUp, r.damageFile} {
@@ -202,12 +203,23 @@ func (r *crashRun) killWhileBuilding() {
 
 func (r *crashRun) killWhileBackingUp() {
 	dir := "backup-" + strconv.Itoa(len(r.changes))
-	backUp := func() {
-		var archive bytes.Buffer
-		check(r.t, r.server.store.Backup(r.t.Context(), &archive))
-		check(r.t, embedded.UnpackBackupOn(r.disk, dir, &archive))
+	var (
+		archive bytes.Buffer
+		after   *smallDisk
+	)
+	pack := func() { check(r.t, r.server.store.Backup(r.t.Context(), &archive)) }
+	unpack := func() { check(r.t, embedded.UnpackBackupOn(r.disk, dir, &archive)) }
+	// The kill comes in turn as the server makes the archive, as it is unpacked, and afterwards.
+	switch r.seen["backup"]++; r.seen["backup"] % 3 {
+	case 0:
+		after = r.disk.killDuring(r.rng, r.rng.IntN(60), func() { pack(); unpack() })
+	case 1:
+		pack()
+		after = r.disk.killDuring(r.rng, r.rng.IntN(50), unpack)
+	default:
+		pack()
+		unpack()
 	}
-	after := r.disk.killDuring(r.rng, r.rng.IntN(300), backUp)
 	finished := after == nil
 	if finished {
 		after = r.disk.afterPowerCut()
