@@ -16,10 +16,11 @@ import (
 
 const viewsCounter = "features: {counters: [{name: views, actions: view}]}\n"
 
-func readFloat(t *testing.T, features *featureclient.Client, name string, item pipeline.ID) float64 {
+// readFirstItem reads a feature of the item 1.
+func readFirstItem(t *testing.T, features *featureclient.Client, name string) float64 {
 	t.Helper()
 	column := pipeline.Data{Name: name}
-	noError(t, features.Read(t.Context(), featureclient.Item, []pipeline.ID{item}, time.Now(), &column))
+	noError(t, features.Read(t.Context(), featureclient.Item, []pipeline.ID{1}, time.Now(), &column))
 	return column.Floats[0]
 }
 
@@ -28,7 +29,7 @@ func TestAReloadAddsACounter(t *testing.T) {
 	svc := startService(t, cfg)
 	stock(t, svc)
 	earlier := svc.Features()
-	readFloat(t, earlier, "events_all", 1) // It is now cached.
+	readFirstItem(t, earlier, "events_all") // It is now cached.
 
 	saveFile(t, path, viewsCounter+"pipeline: [popular, {stage: fetch, features: views}, {stage: where, column: views, min: 20}]")
 	noError(t, svc.Reload(t.Context()))
@@ -37,7 +38,7 @@ func TestAReloadAddsACounter(t *testing.T) {
 	}
 	_, err := svc.Events().Write(t.Context(), []ingest.Event{{User: "bob", Item: "1", Action: "view"}})
 	noError(t, err)
-	if got := readFloat(t, earlier, "events_all", 1); got != 32 {
+	if got := readFirstItem(t, earlier, "events_all"); got != 32 {
 		t.Errorf("the client from before the reload reads %v events, want 32", got)
 	}
 	_, reply, err := callHTTP("http://"+svc.HTTPAddr()+"/v1/features", "", map[string]any{"entity": "item", "ids": []string{"1"}, "features": []string{"views"}})
@@ -66,7 +67,7 @@ func TestARefusedReloadKeepsTheCounters(t *testing.T) {
 	if err := svc.Reload(t.Context()); err == nil || !strings.Contains(err.Error(), `"views"`) {
 		t.Errorf("removing a counter that the feed reads gave %v", err)
 	}
-	if got := readFloat(t, svc.Features(), "views", 1); got != 31 {
+	if got := readFirstItem(t, svc.Features(), "views"); got != 31 {
 		t.Errorf("the counter is %v, want 31", got)
 	}
 }
@@ -105,7 +106,7 @@ func TestAFeedDoesWithoutACounterThatIsNotBuilt(t *testing.T) {
 		"{stage: weighted_sum, terms: [{column: views, weight: 9}]}":                                   "[2 3 1]",
 		"{stage: score, expr: views * 2}":                                                              "[2 3 1]",
 		"{stage: score, expr: -events_all}, {stage: score, name: again, expr: score * views}":          "[3 2 1]",
-		"{stage: compute, into: twice, expr: views * 2}, {stage: score, expr: twice}":                "[2 3 1]",
+		"{stage: compute, into: twice, expr: views * 2}, {stage: score, expr: twice}":                  "[2 3 1]",
 	} {
 		cfg, _ := configFile(t, fmt.Sprintf("%sfeature_store: {remote: [%q]}\n", viewsCounter, writer.GRPCAddr())+
 			"pipeline: [{stage: items, ids: [2, 3, 1]}, {stage: fetch, features: [views, events_all]}, "+scoring+"]")
@@ -122,10 +123,10 @@ func TestARemovedCounterIsMissingToAnEarlierClient(t *testing.T) {
 	svc := openService(t, cfg)
 	stock(t, svc)
 	earlier := svc.Features()
-	readFloat(t, earlier, "views", 1) // It is now cached.
+	readFirstItem(t, earlier, "views") // It is now cached.
 	saveFile(t, path, "{}")
 	noError(t, svc.Reload(t.Context()))
-	if got := readFloat(t, earlier, "views", 1); !math.IsNaN(got) {
+	if got := readFirstItem(t, earlier, "views"); !math.IsNaN(got) {
 		t.Errorf("it reads %v", got)
 	}
 }
