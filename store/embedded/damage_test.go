@@ -68,12 +68,12 @@ func checkNames(t *testing.T, err, kind error, file string) {
 	}
 }
 
-// filledDisk returns a disk with an open store of n rows, the last of which is only in the log.
-func filledDisk(t *testing.T, n int) (*smallDisk, *embedded.Store) {
+// filledDisk returns a disk with an open store of 4 rows, the last of which is only in the log.
+func filledDisk(t *testing.T) (*smallDisk, *embedded.Store) {
 	disk := newSmallDisk(vfs.NewCrashableMem())
 	s := open(t, "data", disk.options()...)
-	for i := range n {
-		if i == n-1 {
+	for i := range 4 {
+		if i == 3 {
 			check(t, s.Backup(t.Context(), io.Discard)) // This puts the earlier rows in a table.
 		}
 		check(t, appendBulk(t, s, i))
@@ -104,7 +104,7 @@ func TestOpenNamesTheDamagedFile(t *testing.T) {
 		"short table":              {"*.sst", halve, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			disk, s := filledDisk(t, 4)
+			disk, s := filledDisk(t)
 			if !c.killed {
 				check(t, s.Close())
 			}
@@ -150,7 +150,7 @@ func TestDamagedTable(t *testing.T) {
 		},
 	} {
 		t.Run(finder, func(t *testing.T) {
-			disk, s := filledDisk(t, 4)
+			disk, s := filledDisk(t)
 			check(t, s.Close())
 			disk.edit(t, disk.files(t, "*.sst")[0], flip(0.5))
 			table := disk.files(t, "*.sst")[0]
@@ -174,7 +174,7 @@ func TestDamagedTable(t *testing.T) {
 }
 
 func TestUnreadableTable(t *testing.T) {
-	disk, s := filledDisk(t, 4)
+	disk, s := filledDisk(t)
 	disk.before.Store(new(func(op errorfs.Op) error {
 		if op.Kind == errorfs.OpFileReadAt {
 			return syscall.EIO
@@ -187,7 +187,7 @@ func TestUnreadableTable(t *testing.T) {
 // stall holds up every operation on the files with a suffix, until resume is called.
 func (d *smallDisk) stall(suffix string) (resume func()) {
 	resumed := make(chan struct{})
-	d.before.Store(new(func(op errorfs.Op) error {
+	d.before.Store(new(func(op errorfs.Op) error { //nolint:unparam // The hook has this type.
 		if strings.HasSuffix(op.Path, suffix) {
 			<-resumed
 		}
@@ -229,7 +229,7 @@ func TestStalledDisk(t *testing.T) {
 }
 
 func TestBrokenArchiveLeavesNoBackup(t *testing.T) {
-	disk, s := filledDisk(t, 4)
+	disk, s := filledDisk(t)
 	var archive bytes.Buffer
 	check(t, s.Backup(t.Context(), &archive))
 	whole := archive.Bytes()
