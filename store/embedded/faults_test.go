@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -205,6 +206,11 @@ func (w *world) cutPower(ctx context.Context) error {
 
 // unexpected returns err unless a fault explains it.
 func (w *world) unexpected(err error) error {
+	// A read that is under way as the store recovers from a full disk is told to try again.
+	if errors.Is(err, pipeline.ErrUnavailable) && strings.Contains(err.Error(), "has just recovered from a failed write") {
+		w.seen.add("read across a recovery")
+		return nil
+	}
 	for _, cause := range []error{errInjected, errReplyLost, syscall.ENOSPC, embedded.ErrClosed, context.DeadlineExceeded, pipeline.ErrOverloaded} {
 		if errors.Is(err, cause) {
 			if w.seen.add("caller heard: " + cause.Error()); errors.Is(err, pipeline.ErrUnavailable) {
