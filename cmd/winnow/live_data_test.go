@@ -129,8 +129,8 @@ func (w *workload) cached(t testing.TB, name string, fill func(dir string)) stri
 	if _, err := os.Stat(dir); err == nil {
 		return dir
 	}
-	check(t, os.MkdirAll(w.folder, 0o700))
-	partial := must(os.MkdirTemp(w.folder, "partial-"))
+	partial := fmt.Sprint(dir, ".partial-", os.Getpid())
+	check(t, os.MkdirAll(partial, 0o700))
 	fill(partial)
 	err := os.Rename(partial, dir)
 	if errors.Is(err, fs.ErrExist) { // Another run has made it meanwhile.

@@ -100,7 +100,7 @@ func BenchmarkLateItem(b *testing.B) {
 		w.config = `
 features:
   attributes: [{name: author, type: label}]
-  counters: [{name: author_7d, by: author, window: 7d}]
+  counters: [{name: author_7d, entity: author, window: 7d}]
 `
 		b.Run(fmt.Sprint(w.earlier, "-events"), func(b *testing.B) {
 			args := w.serveArgs(b, winnow)
