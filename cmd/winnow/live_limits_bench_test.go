@@ -43,18 +43,29 @@ func BenchmarkScale(b *testing.B) {
 }
 
 // BenchmarkHeavyUser compares the feeds of users who have viewed 10,000 items, two a minute,
-// with those of users who have viewed none. The items are drawn by popularity, so the sources
-// also have to read past most of the head of each list.
+// with those of users who have viewed none. Where the items are drawn evenly, the difference is
+// the cost of the history itself. Where they are drawn by popularity, the sources also have to
+// read past most of the head of each list.
 func BenchmarkHeavyUser(b *testing.B) {
-	const users, views, rounds = 40, 10_000, 10
 	defer keepConnections()()
 	w := flaggedWorkload(b, 1)
+	b.Run("any-items", func(b *testing.B) {
+		w.measureHeavyUsers(b, func(rng *rand.Rand) string { return itemAt(rng.IntN(w.items)) })
+	})
+	b.Run("popular-items", func(b *testing.B) { w.measureHeavyUsers(b, w.drawItem) })
+}
+
+func (w *workload) measureHeavyUsers(b *testing.B, drawItem func(*rand.Rand) string) {
+	const users, views, rounds = 40, 10_000, 10
+	if w.items < 2*views {
+		b.Fatalf("the catalogue needs at least %d items", 2*views)
+	}
 	args := w.serveArgs(b, winnow)
 	srv := serveLive(b, winnow, args)
 	spread(b, 4, users, func(user int, rng *rand.Rand) error {
 		var events []liveEvent
 		for viewed := map[string]bool{}; len(events) < views; {
-			if item := w.drawItem(rng); !viewed[item] {
+			if item := drawItem(rng); !viewed[item] {
 				at := time.Now().Add(-time.Duration(views-len(events)) * 30 * time.Second)
 				viewed[item], events = true, append(events, liveEvent{uuidFrom(rng), fmt.Sprint("heavy-", user), item, "view", at})
 			}
