@@ -30,6 +30,9 @@ type Config struct {
 	// Fields names the columns that each item is returned with, in [Item.Fields]. Some
 	// stage must write each of them.
 	Fields []string
+	// Catalogue keeps deleted items out of the feed, whatever its stages. Those of package
+	// stages that read features bring their own.
+	Catalogue Catalogue
 }
 
 // A Pipeline answers feed requests. It is safe for concurrent use.
@@ -50,6 +53,8 @@ type Pipeline struct {
 	slots   map[string]*slot
 	fields  []*slot
 
+	catalogues []Catalogue
+
 	runs sync.Pool
 }
 
@@ -68,7 +73,10 @@ type step struct {
 	source   *step         // of a lookup
 	renamed  []*ownedParam // its parameters whose declared names were taken
 
-	setsOrder bool
+	params      []*ownedParam // all that it reads
+	isFixed     bool          // it is mandatory
+	readsScores bool
+	setsOrder   bool
 
 	enabledParam, timeoutParam string
 }
@@ -181,7 +189,12 @@ func (p *Pipeline) build(stages []Stage, c Config) error {
 	if err := p.findFields(c.Fields); err != nil {
 		return err
 	}
-	return p.settle(c.Params)
+	p.obey(c.Catalogue)
+	if err := p.settle(c.Params); err != nil {
+		return err
+	}
+	p.fixMandatoryParams()
+	return nil
 }
 
 func (p *Pipeline) add(s *step) error {
@@ -215,7 +228,8 @@ func (p *Pipeline) add(s *step) error {
 	if spec.ReadsScores && !slices.ContainsFunc(p.steps, func(o *step) bool { return o.kind == KindScorer }) {
 		return errors.New("it uses the score so far, but no scorer comes before it")
 	}
-	s.setsOrder = spec.SetsOrder
+	s.setsOrder, s.readsScores, s.isFixed = spec.SetsOrder, spec.ReadsScores, s.isMandatory(spec)
+	p.obey(spec.Catalogue)
 	if slices.Contains(spec.Reads, nil) || slices.Contains(spec.Writes, nil) {
 		return errors.New("one of its Reads or Writes is nil")
 	}

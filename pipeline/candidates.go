@@ -38,6 +38,9 @@ func (c *Candidates) Add(id ID, score float64) bool {
 	if c.offered++; c.run.req.Detail == DetailAll {
 		c.all = append(c.all, id)
 	}
+	if c.run.req.Withholds(id) {
+		return false
+	}
 	for _, set := range c.run.excluded {
 		if set.Contains(id) {
 			return false

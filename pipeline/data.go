@@ -46,6 +46,9 @@ type Data struct {
 	// Unbuilt says that every value is missing because the store does not have the feature
 	// yet, as while a new counter is built. A scorer may then do without the column.
 	Unbuilt bool
+	// Unread is true for each row whose value could not be read, and may be nil if there is
+	// none. See [Data.MarkUnread].
+	Unread []bool
 }
 
 // Len returns the number of values.
@@ -76,7 +79,7 @@ func (d *Data) Size() int {
 
 // Reset makes d a column of n missing values, reusing its memory.
 func (d *Data) Reset(n int) {
-	d.Unbuilt = false
+	d.Unbuilt, d.Unread = false, nil
 	switch d.Type {
 	case TypeFloat:
 		d.Floats = filled(d.Floats, n, math.NaN())
@@ -93,7 +96,10 @@ func (d *Data) Reset(n int) {
 
 // gather makes d the given rows of src, which must be of the same type.
 func (d *Data) gather(src *Data, rows []int) {
-	d.Unbuilt = src.Unbuilt
+	d.Unbuilt, d.Unread = src.Unbuilt, nil
+	if src.Unread != nil {
+		d.Unread = gather(nil, src.Unread, rows)
+	}
 	switch d.Type {
 	case TypeFloat:
 		d.Floats = gather(d.Floats, src.Floats, rows)

@@ -53,6 +53,7 @@ func (r *run) sight(stage string, kind Kind) (applied func()) {
 // before it comes to an excluded item, or leave such items out by itself.
 func (r *run) earlySightings() (sources, excluders []Sighting) {
 	id := IDOf(r.req.Follow)
+	excluders = r.catalogueSightings(id)
 	for _, s := range r.early {
 		if c := r.offers[s.index]; c != nil && slices.Contains(c.all, id) {
 			sources = append(sources, Sighting{

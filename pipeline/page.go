@@ -146,6 +146,9 @@ func (r *run) report(page *Page) {
 			page.Degraded = append(page.Degraded, t.span.Stage)
 		}
 	}
+	if r.req.staleCatalogue {
+		page.Degraded = append(page.Degraded, CatalogueStage)
+	}
 	if r.req.Budget < 1 {
 		page.Degraded = append(page.Degraded, ReducedBudget)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -14,9 +15,19 @@ type ownedParam struct {
 	name   string
 	owner  *step   // the first stage that listed it
 	shares []Param // as later stages listed it, perhaps with narrower bounds
+
+	fixedBy *step // the mandatory stage that depends on it, or nil
+	fixedAt any   // the one value that it then takes
 }
 
 func (p *ownedParam) Name() string { return p.name }
+
+func (p *ownedParam) Range() string {
+	if p.fixedBy != nil {
+		return "fixed by mandatory " + p.fixedBy.name
+	}
+	return p.Param.Range()
+}
 
 // Convert accepts only a value that suits every stage that reads the parameter.
 func (p *ownedParam) Convert(value any) (any, error) {
@@ -25,7 +36,11 @@ func (p *ownedParam) Convert(value any) (any, error) {
 			return nil, err
 		}
 	}
-	return p.Param.Convert(value)
+	converted, err := p.Param.Convert(value)
+	if err == nil && p.fixedBy != nil && !reflect.DeepEqual(converted, p.fixedAt) {
+		return nil, fmt.Errorf("it stays at %v, because the stage %s is mandatory and depends on it", p.fixedAt, p.fixedBy.name)
+	}
+	return converted, err
 }
 
 // sameParam reports whether two parameters come from one declaration.
@@ -57,6 +72,7 @@ func (p *Pipeline) declareParams(s *step, spec Spec) error {
 		default:
 			owned.shares = append(owned.shares, param)
 		}
+		s.params = append(s.params, owned)
 		if owned.name == param.Name() {
 			continue
 		}

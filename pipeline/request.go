@@ -54,7 +54,9 @@ type Request struct {
 	// Follow is the id of an item whose fate [Page.Trail] is to tell. It implies [DetailAll].
 	Follow string
 
-	task *task
+	task           *task
+	withheld       []Set // by the pipeline's catalogues
+	staleCatalogue bool
 }
 
 // An Arm is a user's place in an experiment.
@@ -89,7 +91,8 @@ func (r *Request) Defer(f func()) {
 func (r *Request) Recycle(f func()) { r.task.recycle = append(r.task.recycle, f) }
 
 // Degrade reports that the stage did only part of its job. Its results are
-// used, and the page names it as degraded.
+// used, and the page names it as degraded. Filters take the values that it left missing
+// for unread, unless it says which are with [Data.MarkUnread].
 func (r *Request) Degrade(cause error) { r.task.partial = cause }
 
 // checkIDs checks one of a request's lists of item ids.

@@ -75,6 +75,13 @@ func (p *Pipeline) Run(ctx context.Context, req Request) (*Page, error) {
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, rowsKey{}, rows), p.timeout)
 	defer cancel()
 
+	asked := time.Now()
+	if err := p.askCatalogues(ctx, &req); err != nil {
+		if watcher := hooks.From(ctx); watcher != nil {
+			watcher.Feed(ctx, p.name, time.Since(asked), err)
+		}
+		return nil, err
+	}
 	r := p.begin(ctx, req)
 	began, watcher := r.began, hooks.From(ctx) // r may serve another request once it has ended
 	r.rows, r.watcher = rows, watcher

@@ -29,6 +29,11 @@ type Spec struct {
 	// SetsOrder says that a selector's work is the order that it leaves, so that [New]
 	// refuses it if a scorer would replace that order before any other stage used it.
 	SetsOrder bool
+	// Mandatory makes the stage [Mandatory] unless it is wrapped in [Switchable].
+	Mandatory bool
+	// Catalogue, unless it is nil, is that of the store which the stage reads. The pipeline
+	// serves nothing that it withholds.
+	Catalogue Catalogue
 	// Err is a mistake in how the stage was made, for [New] to report. It lets
 	// a constructor be called inside the list of stages.
 	Err error
@@ -66,7 +71,8 @@ type Hydrator interface {
 	Hydrate(ctx context.Context, req *Request, b *Batch) error
 }
 
-// A Filter drops candidates: keep starts out true for every row.
+// A Filter drops candidates: keep starts out true for every row. Whatever it decides, the
+// engine drops a candidate for which one of its Reads could not be read; see [Data.MarkUnread].
 type Filter interface {
 	Stage
 	Filter(ctx context.Context, req *Request, b *Batch, keep []bool) error
@@ -94,8 +100,8 @@ type Effect interface {
 }
 
 // Optional lets requests go on without stage if it fails or takes longer than
-// timeout. What it would have written is missing. A timeout of 0 sets no limit, and
-// leaves any that the stage already has.
+// timeout. What it would have written is missing, and a filter that reads it drops every
+// candidate. A timeout of 0 sets no limit, and leaves any that the stage already has.
 //
 // A source's time counts from when the excluders have finished, since it cannot
 // offer anything sooner.
@@ -134,6 +140,7 @@ type wrapped struct {
 	optional bool
 	timeout  time.Duration
 
+	mandatory  *bool // nil leaves it to the stage's spec
 	conditions []Condition
 }
 

@@ -40,6 +40,7 @@ type task struct {
 	// The run's side.
 	span               Span
 	settled, succeeded bool
+	unread             []bool    // the rows whose inputs could not be read, or nil
 	shared             SharedSet // an excluder's set, if the run is to lock it
 	timeout            time.Duration
 	cancel             context.CancelFunc
@@ -145,6 +146,7 @@ func (t *task) bind() {
 		return
 	}
 	r.table.view(&t.batch, s)
+	t.unread = t.unreadInputs()
 	n := t.batch.Len()
 	t.span.In, t.span.Out = n, n
 	switch s.kind {
@@ -239,10 +241,14 @@ func (t *task) settle(err error) error {
 
 // commit applies a batch stage's results to the table.
 func (t *task) commit() error {
+	table := &t.run.table
 	if !t.succeeded {
+		if !t.span.Off {
+			table.markWritesUnread(t.step)
+		}
 		return nil
 	}
-	table := &t.run.table
+	t.failClosed()
 	for i, u := range t.step.uses {
 		if u.writes {
 			if err := table.set(u.slot, t.batch.columns[i]); err != nil {

@@ -10,10 +10,10 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-// Block excludes the given items.
+// Block excludes the given items. It is [pipeline.Mandatory].
 func Block(ids ...string) pipeline.Excluder {
 	var blocked idset.Set[pipeline.ID]
-	spec := pipeline.Spec{Name: "block"}
+	spec := pipeline.Spec{Name: "block", Mandatory: true}
 	for _, id := range ids {
 		if err := pipeline.CheckID(id); err != nil {
 			spec.Err = fmt.Errorf("an item's id %w", err)
@@ -25,14 +25,14 @@ func Block(ids ...string) pipeline.Excluder {
 }
 
 // BlockListed excludes the items of a stored list, named as for [List], so that
-// a takedown needs no restart.
+// a takedown needs no restart. It is [pipeline.Mandatory].
 func BlockListed(features Lists, name string) pipeline.Excluder {
 	type indexed struct {
 		idset.Set[pipeline.ID]
 		first *featureclient.Entry // lists are immutable, so this identifies one
 	}
 	var last atomic.Pointer[indexed]
-	return pipeline.ExcluderFunc(pipeline.Spec{Name: "block", Err: checkListName(name)},
+	return pipeline.ExcluderFunc(pipeline.Spec{Name: "block", Mandatory: true, Err: checkListName(name)},
 		func(ctx context.Context, req *pipeline.Request) (pipeline.Set, error) {
 			entries, err := readList(ctx, features, name, req)
 			if err != nil || len(entries) == 0 {

@@ -73,8 +73,9 @@ type commonArgs struct {
 	Name  string
 	When  Node
 	// These are nil unless written, so that what the stage's constructor chose stands.
-	Optional *bool
-	Timeout  *time.Duration
+	Optional  *bool
+	Mandatory *bool
+	Timeout   *time.Duration
 }
 
 // commonArgsOf reads a stage that is written as a mapping, or as its kind alone.
@@ -118,6 +119,11 @@ func (r *Registry) buildStage(env Env, node Node) (_ pipeline.Stage, err error) 
 			return nil, common.When.Errorf("%w", err)
 		}
 		stage = pipeline.When(condition, stage)
+	}
+	if common.Mandatory != nil && *common.Mandatory {
+		stage = pipeline.Mandatory(stage)
+	} else if common.Mandatory != nil {
+		stage = pipeline.Switchable(stage)
 	}
 	if common.Timeout != nil {
 		stage = pipeline.Within(stage, *common.Timeout)
