@@ -20,8 +20,14 @@ type Candidates struct {
 	admitted bool // the excluders have finished
 	offered  int
 	all      []ID // excluded or not, at DetailAll
-	round    int
-	more     bool
+
+	round          int // how often the sources have been asked for more
+	asked          int // what Widen returned
+	more           bool
+	truncated      bool
+	wholeCatalogue bool
+	lifted, seen   int // the set that does not apply, counted from 1, and its size; see repeats
+
 	contention
 	err error
 }
@@ -41,8 +47,8 @@ func (c *Candidates) Add(id ID, score float64) bool {
 	if c.run.req.Withholds(id) {
 		return false
 	}
-	for _, set := range c.run.excluded {
-		if set.Contains(id) {
+	for i, set := range c.run.excluded {
+		if i+1 != c.lifted && set.Contains(id) {
 			return false
 		}
 	}
@@ -100,8 +106,27 @@ func (c *Candidates) Len() int { return len(c.ids) }
 
 // HoldBack says that the source has more than it offered. If the page then comes
 // up short and there is time, the source is asked again in a new round, and the
-// stages after it run again. There are at most four rounds.
+// stages after it run again. In that round Add refuses what filters have rejected.
+//
+// A source that calls neither HoldBack nor [Candidates.Truncated] is taken to have run
+// out, which lets a short page say that it is exhausted.
 func (c *Candidates) HoldBack() { c.more = true }
+
+// Truncated says that the source has come to the end of what it can read, though more
+// items may suit it, as when a stored list keeps only the best. A short page is then
+// degraded, unless another source calls [Candidates.OfferedCatalogue].
+func (c *Candidates) Truncated() { c.truncated = true }
+
+// OfferedCatalogue says that the source has offered every item there is.
+func (c *Candidates) OfferedCatalogue() { c.wholeCatalogue = true }
+
+// hasMore reports whether asking the source again could bring other candidates.
+func (c *Candidates) hasMore() bool {
+	if c.asked == 0 { // Its offer does not grow, so a few tries must do.
+		return c.more && c.round < 3
+	}
+	return c.spares > 0 || c.more && c.asked < MaxCandidates
+}
 
 // Widen returns how many to offer in this round, for a source that offers n in
 // the first and holds back the rest. Each round replaces the last. It applies the
@@ -112,7 +137,8 @@ func (c *Candidates) HoldBack() { c.more = true }
 func (c *Candidates) Widen(n int) int {
 	n = max(int(float64(n)*c.run.req.Budget), min(n, c.run.req.Limit))
 	for range c.round {
-		n = min(n*roundGrowth, MaxCandidates)
+		n = min(n*growthAfter(n), MaxCandidates)
 	}
-	return c.withSpares(n)
+	c.asked = c.withSpares(min(n+c.seen, MaxCandidates))
+	return c.asked
 }

@@ -62,8 +62,7 @@ func (r *run) addDetail(page *Page) {
 	}
 	page.Candidates = r.scored
 	if r.req.Follow != "" {
-		sources, excluders := r.earlySightings()
-		page.Trail = slices.Concat(sources, excluders, r.trail)
+		page.Trail = r.wholeTrail()
 	}
 	var offered []ID
 	for i, t := range r.tasks.taken() {

@@ -48,6 +48,15 @@ func (r *run) sight(stage string, kind Kind) (applied func()) {
 	}
 }
 
+// wholeTrail returns the way of the followed item, from the sources on.
+func (r *run) wholeTrail() []Sighting {
+	if r.followed {
+		return r.trail
+	}
+	sources, excluders := r.earlySightings()
+	return slices.Concat(sources, excluders, r.trail)
+}
+
 // earlySightings returns those of the sources that offered the item, and of the
 // excluders that name it. The sets are asked directly, since a source may stop
 // before it comes to an excluded item, or leave such items out by itself.

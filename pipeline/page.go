@@ -15,8 +15,12 @@ type Page struct {
 	// Feed is the name of the pipeline that made the page.
 	Feed  string
 	Items []Item
+	// Exhausted says that the page is short because nothing else is eligible for this
+	// request. A page that is short for any other reason is degraded.
+	Exhausted bool
 	// Degraded names the stages that were skipped or did only part of their job,
-	// and has [ReducedBudget] if the sources were cut.
+	// and has [ReducedBudget] if the sources were cut. A short page that is not
+	// exhausted, and has no such cause, has [ShortPage].
 	Degraded []string
 	// Trace has a span for each call of a stage, in the order that they began.
 	Trace []Span
@@ -37,6 +41,10 @@ type Page struct {
 
 // ReducedBudget is in [Page.Degraded] when [Request.Budget] was under 1.
 const ReducedBudget = "overload"
+
+// ShortPage is in [Page.Degraded] when a page is short though eligible items may be left:
+// there was no time to read further, a stored list ended, or a selector passed items over.
+const ShortPage = "short_page"
 
 // An Item is an entry of a page.
 type Item struct {
@@ -152,6 +160,7 @@ func (r *run) report(page *Page) {
 	if r.req.Budget < 1 {
 		page.Degraded = append(page.Degraded, ReducedBudget)
 	}
+	r.explainShortPage(page)
 	page.Arms, page.RowsRead = r.req.Arms, int(r.rows.Load())
 	r.addFields(page)
 	r.addDetail(page)

@@ -11,11 +11,6 @@ import (
 	"github.com/winnowfeed/winnow/internal/hooks"
 )
 
-const (
-	maxRounds   = 4
-	roundGrowth = 8
-)
-
 // A run is the state of one request. No stage is called on the caller's goroutine,
 // so that any can be left behind, and each touches only its task.
 type run struct {
@@ -24,7 +19,6 @@ type run struct {
 	ctx     context.Context
 	req     Request
 	began   time.Time
-	round   int
 	rows    *atomic.Int64
 	watcher hooks.Watcher // nil if there is none
 	scored  *Table        // at DetailAll
@@ -42,6 +36,7 @@ type run struct {
 	tainted  bool // a stage may still hold this run's memory
 
 	sharing
+	filling
 	memory
 	tasks  arena[task]
 	digits []byte
@@ -101,7 +96,7 @@ func (p *Pipeline) begin(ctx context.Context, req Request) *run {
 	if !ok {
 		r = &run{
 			Pipeline: p,
-			events:   make(chan event, 2*(maxRounds+1+len(p.lookups))*len(p.steps)),
+			events:   make(chan event, 2*(roundsPerChannel+1+len(p.lookups))*len(p.steps)),
 			latest:   make([]*task, len(p.steps)),
 			offers:   make([]*Candidates, len(p.steps)),
 			values:   make([]any, len(p.slots)),
@@ -109,8 +104,8 @@ func (p *Pipeline) begin(ctx context.Context, req Request) *run {
 		r.call, r.exited = r.drive, make(chan struct{}, 1)
 		r.table = table{memory: &r.memory, columns: make([]column, len(p.slots))}
 	}
-	r.ctx, r.req, r.began, r.round = ctx, req, time.Now(), 0
-	r.sharing = sharing{}
+	r.ctx, r.req, r.began = ctx, req, time.Now()
+	r.sharing, r.filling = sharing{}, filling{}
 	r.gate, r.open, r.ended = make(chan struct{}), false, false
 	return r
 }
@@ -191,7 +186,10 @@ func (r *run) choose() error {
 			return err
 		}
 		r.table.merge(r.sources, r.offers)
-		r.scored, r.trail = nil, nil
+		r.repeats.keepOldest(&r.table)
+		if r.scored = nil; !r.followed {
+			r.trail = nil
+		}
 		for _, wave := range r.waves {
 			if err := r.runWave(wave); err != nil {
 				return err
@@ -212,35 +210,6 @@ func (r *run) choose() error {
 			return nil
 		}
 	}
-}
-
-// askForMore starts sources again if the page is short and they may have more to offer.
-func (r *run) askForMore(lastRound time.Duration) (started bool, err error) {
-	if len(r.table.ids) >= r.req.Limit {
-		return false, nil
-	}
-	if started, err = r.refill(); started || err != nil {
-		return started, err
-	}
-	return r.widen(lastRound), nil
-}
-
-// widen starts another round with the sources that held candidates back. A short
-// page is better than none, so it does not start one that may miss the deadline.
-func (r *run) widen(lastRound time.Duration) (started bool) {
-	deadline, _ := r.ctx.Deadline()
-	if r.round+1 >= maxRounds || time.Until(deadline) < 2*roundGrowth*lastRound {
-		return false
-	}
-	next := r.round + 1
-	for _, s := range r.sources {
-		if t := r.latest[s.index]; t.succeeded && t.candidates.more {
-			r.round, started = next, true
-			r.unlock()
-			r.start(s, false)
-		}
-	}
-	return started
 }
 
 // startEarly starts the early steps whose values are ready, and lets the sources

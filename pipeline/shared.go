@@ -32,7 +32,8 @@ type SharedSet interface {
 type sharing struct {
 	locked  bool
 	refills int // how often the sources were asked again because of those requests
-	// taken holds the items that those requests have added, and is nil if there are none.
+	// taken holds the items that those requests have added, with those that filters rejected
+	// in earlier rounds. It is nil if there are none.
 	// It is replaced and never changed, since a source that was left behind may read it.
 	taken *idset.Set[ID]
 }
@@ -51,13 +52,11 @@ func (r *run) chooseDisjoint() ([]Item, error) {
 			return items, nil
 		}
 		for _, offered := range r.offers {
-			if offered != nil {
-				offered.drop(r.taken)
+			if offered != nil && offered.drop(r.taken) {
+				offered.lost = true
 			}
 		}
-		// The channel has room for the late stages of one draft, and every stage so far
-		// has been settled. A run that has grown by a second draft is not worth reusing.
-		r.events, r.tainted = make(chan event, cap(r.events)), true
+		r.renewEvents() // The channel has room for the late stages of one draft.
 	}
 }
 
@@ -173,13 +172,12 @@ func (c *Candidates) setSparesAside() {
 	}
 }
 
-// drop removes the offers that other requests have taken, and moves spares up.
-func (c *Candidates) drop(taken *idset.Set[ID]) {
+// drop removes the offers that are taken, and moves spares up. It reports whether there were any.
+func (c *Candidates) drop(taken *idset.Set[ID]) bool {
 	total, kept := len(c.ids)+c.spares, 0
 	ids, scores := c.ids[:total], c.scores[:total]
 	for i, id := range ids {
 		if taken.Contains(id) {
-			c.lost = true
 			continue
 		}
 		ids[kept], scores[kept] = id, scores[i]
@@ -187,4 +185,5 @@ func (c *Candidates) drop(taken *idset.Set[ID]) {
 	}
 	c.ids, c.scores = ids[:kept], scores[:kept]
 	c.setSparesAside()
+	return kept < total
 }

@@ -29,6 +29,7 @@ type task struct {
 	candidates Candidates
 	offered    *Candidates // of a lookup's source
 	set        Set
+	lastSeen   func() map[ID]time.Time // see Request.RepeatOldest
 	keep       []bool
 	scores     []float64
 	rows       []int
@@ -42,6 +43,7 @@ type task struct {
 	settled, succeeded bool
 	unread             []bool    // the rows whose inputs could not be read, or nil
 	shared             SharedSet // an excluder's set, if the run is to lock it
+	setNumber          int       // the place of an excluder's set in run.excluded, counted from 1
 	timeout            time.Duration
 	cancel             context.CancelFunc
 	timer              *time.Timer
@@ -136,8 +138,9 @@ func (t *task) bind() {
 		t.values[i] = r.values[u.index]
 	}
 	if s.kind == KindSource {
-		t.candidates.ctx, t.candidates.run, t.candidates.round = t.ctx, r, r.round
+		t.candidates.ctx, t.candidates.run, t.candidates.round = t.ctx, r, r.widened
 		t.candidates.taken, t.candidates.refills = r.taken, r.refills
+		t.candidates.lifted, t.candidates.seen = r.repeats.lifted, len(r.repeats.lastSeen)
 	}
 	if s.source != nil {
 		t.offered = r.offers[s.source.index]
@@ -229,6 +232,7 @@ func (t *task) settle(err error) error {
 	}
 	if t.set != nil {
 		r.excluded = append(r.excluded, t.set)
+		t.setNumber = len(r.excluded)
 		t.shared, _ = t.set.(SharedSet)
 	}
 	if t.step.kind == KindSource {

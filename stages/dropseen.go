@@ -24,17 +24,21 @@ func turnKey(history dedupclient.History) pipeline.Value[dedupclient.Turn] {
 //	sent.max_items    1000     sent.max_age    6h
 //	viewed.max_items  10000    viewed.max_age  30d
 //
+// If the parameter seen.repeat_oldest is true, a feed that has nothing else left goes on
+// with the items that were seen longest ago.
+//
 // With [MarkSent], it keeps the pages of one user's concurrent requests disjoint, across
 // all the feeds on this history, and a slow source holds up none of the others. If history
 // cannot be read the request fails; under [pipeline.Optional] it goes on, and may repeat items.
 func DropSeen(history dedupclient.History) pipeline.Excluder {
 	sent := newWindow(history, dedupclient.Sent, 1000, 6*time.Hour)
 	viewed := newWindow(history, dedupclient.Viewed, 10_000, 30*duration.Day)
+	repeat := experiment.Bool("seen.repeat_oldest", false).About("when nothing new is left, go on with what was seen longest ago")
 	turns := turnKey(history)
 	spec := pipeline.Spec{
 		Name:   "drop_seen",
 		Writes: keys(turns),
-		Params: params(sent.items, sent.age, viewed.items, viewed.age),
+		Params: params(sent.items, sent.age, viewed.items, viewed.age, repeat),
 	}
 	return pipeline.ExcluderFunc(spec, func(ctx context.Context, req *pipeline.Request) (pipeline.Set, error) {
 		q := dedupclient.Query{User: req.User, Now: req.Now, Sent: sent.get(req), Viewed: viewed.get(req)}
@@ -43,7 +47,7 @@ func DropSeen(history dedupclient.History) pipeline.Excluder {
 			if err != nil {
 				return nil, err
 			}
-			use(ctx, req, seen)
+			use(ctx, req, seen, repeat.Get(req))
 			return seen, nil
 		}
 		q.LockLater = true // the engine locks the turn once it has chosen a page
@@ -53,13 +57,16 @@ func DropSeen(history dedupclient.History) pipeline.Excluder {
 		}
 		req.Defer(turn.End)
 		turns.Set(req, turn)
-		use(ctx, req, turn.Seen())
+		use(ctx, req, turn.Seen(), repeat.Get(req))
 		return turn, nil
 	})
 }
 
 // use charges the request for reading seen, and has its memory reused afterwards.
-func use(ctx context.Context, req *pipeline.Request, seen *dedupclient.Seen) {
+func use(ctx context.Context, req *pipeline.Request, seen *dedupclient.Seen, repeatOldest bool) {
+	if repeatOldest {
+		req.RepeatOldest(seen.LastSeen)
+	}
 	pipeline.CountRows(ctx, seen.RowsRead())
 	req.Recycle(seen.Release)
 }

@@ -1,10 +1,7 @@
 package stages
 
-// Popular keeps pages full. It walks the catalogue in the order of a ranked
-// all-time counter, and when later stages drop so many candidates that the page
-// is short, it walks further.
+// Popular is the fallback that keeps pages full. It walks the whole catalogue in the
+// order of a ranked all-time counter, as far as later stages need.
 func Popular(features Rankings, counter string) Source {
-	s := Trending(features, counter).As("popular")
-	s.backfill = true
-	return s
+	return Trending(features, counter).As("popular")
 }

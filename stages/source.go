@@ -27,16 +27,22 @@ type Rankings interface {
 
 // A Source offers the best entries of a list that the user may be shown: it
 // reads past those that are excluded. How many is the parameter <name>.limit,
-// 200 by default, and never fewer than the request asks for.
+// 200 by default, and never fewer than the request asks for. When later stages leave
+// the page short, it reads further.
 type Source struct {
-	spec     pipeline.Spec
-	limit    experiment.Param[int]
-	namer    pipeline.Namer
-	entries  entriesFunc
-	backfill bool
+	spec    pipeline.Spec
+	limit   experiment.Param[int]
+	namer   pipeline.Namer
+	entries entriesFunc
+	// ended, if set, is called when the source has walked off the end of its entries.
+	ended endedFunc
 }
 
 type entriesFunc func(context.Context, *pipeline.Request) (iter.Seq[featureclient.Entry], error)
+
+// An endedFunc is given the number of entries that there were. It may pass more to offer, until
+// that returns false, and tells out whether the source has then had all its items.
+type endedFunc func(ctx context.Context, listed int, offer func(featureclient.Entry) bool, out *pipeline.Candidates) error
 
 func newSource(name string, namer pipeline.Namer, entries entriesFunc) Source {
 	return Source{spec: pipeline.Spec{Name: name}, namer: namer, entries: entries}.Limit(200)
@@ -79,16 +85,29 @@ func (s Source) Retrieve(ctx context.Context, req *pipeline.Request, out *pipeli
 		return err
 	}
 	out.NameWith(s.namer)
-	for e := range entries {
-		if out.Len() == want {
-			if s.backfill {
-				out.HoldBack()
-			}
-			break
+	return s.walk(ctx, entries, want, out)
+}
+
+// walk offers entries until out has as many as are wanted.
+func (s Source) walk(ctx context.Context, entries iter.Seq[featureclient.Entry], want int, out *pipeline.Candidates) error {
+	listed, stopped := 0, false
+	offer := func(e featureclient.Entry) bool {
+		if listed++; out.Len() == want {
+			out.HoldBack()
+			stopped = true
+		} else if !out.Add(e.ID, e.Score) {
+			stopped = ctx.Err() != nil // Once the request has failed, nothing is accepted.
 		}
-		if !out.Add(e.ID, e.Score) && ctx.Err() != nil {
-			return ctx.Err() // once the request has failed, nothing is accepted
+		return !stopped
+	}
+	entries(offer)
+	if !stopped && s.ended != nil {
+		if err := s.ended(ctx, listed, offer, out); err != nil {
+			return err
 		}
+	}
+	if stopped && out.Len() < want {
+		return ctx.Err()
 	}
 	return nil
 }

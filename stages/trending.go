@@ -15,5 +15,26 @@ func Trending(features Rankings, counter string) Source {
 		return features.Top(ctx, counter, req.Now)
 	})
 	s.spec.Err = features.CheckTop(counter)
+	if rest, ok := features.(rankingRest); ok {
+		s.ended = afterTop(rest, counter)
+	}
 	return s
+}
+
+// rankingRest is the further ability of a [featureclient.Client] that Trending uses.
+type rankingRest interface {
+	AfterTop(ctx context.Context, counter string, listed int, yield func(featureclient.Entry) bool) (featureclient.Reach, error)
+}
+
+// afterTop offers the items that a top list had no room for, where they can be read.
+func afterTop(features rankingRest, counter string) endedFunc {
+	return func(ctx context.Context, listed int, offer func(featureclient.Entry) bool, out *pipeline.Candidates) error {
+		reach, err := features.AfterTop(ctx, counter, listed, offer)
+		if reach == featureclient.ReachedCatalogue {
+			out.OfferedCatalogue()
+		} else if reach == featureclient.ReachedPart {
+			out.Truncated()
+		}
+		return err
+	}
 }

@@ -35,7 +35,7 @@ func TestFeed(t *testing.T) {
 
 	same(t, f.post("/v1/feed", `{"user":123456789012345678901234567890,"limit":3,"attributes":{"lang":"hi"}}`),
 		`200 {"request_id":"r1","items":[{"id":"318","score":0.93,"sources":["trending"]},`+
-			`{"id":"\u003cb\u003e","score":null,"sources":[]},{"id":"7","score":null,"sources":[]}],"degraded":["similar"],"experiments":{}}`)
+			`{"id":"\u003cb\u003e","score":null,"sources":[]},{"id":"7","score":null,"sources":[]}],"exhausted":false,"degraded":["similar"],"experiments":{}}`)
 	same(t, <-got, want)
 	contains(t, f.log, "page degraded", "request_id=r1", "stage=similar", "too slow")
 
@@ -46,7 +46,7 @@ func TestFeed(t *testing.T) {
 }
 
 func TestEmptyPage(t *testing.T) {
-	same(t, start(t, emptyFeed).post("/v1/feed", "\uFEFF"+`{"user":"u","limit":null}`), `200 {"request_id":"r1","items":[],"degraded":[],"experiments":{}}`)
+	same(t, start(t, emptyFeed).post("/v1/feed", "\uFEFF"+`{"user":"u","limit":null}`), `200 {"request_id":"r1","items":[],"exhausted":false,"degraded":[],"experiments":{}}`)
 }
 
 func TestEvents(t *testing.T) {

@@ -182,15 +182,18 @@ components:
         - {feed: home, user: u42, limit: 20, request_id: r-1, seeds: ["318"], candidates: ["1", "2"], attributes: {lang: hi}}
     Page:
       type: object
-      required: [request_id, items, degraded, experiments]
+      required: [request_id, items, exhausted, degraded, experiments]
       properties:
         request_id: {type: string}
         items:
           description: In the order to show them.
           type: array
           items: {$ref: "#/components/schemas/PageItem"}
+        exhausted:
+          description: The page is short because nothing else is eligible. A page that is short for any other reason is degraded.
+          type: boolean
         degraded:
-          description: The stages that were skipped or did only part of their job.
+          description: The stages that were skipped or did only part of their job, or short_page if the page is short for another reason.
           type: array
           items: {type: string}
         experiments:

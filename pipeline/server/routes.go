@@ -114,9 +114,10 @@ func feedResponse(resp *winnowv1.GetFeedResponse) any {
 	return struct {
 		RequestID   string            `json:"request_id"`
 		Items       []item            `json:"items"`
+		Exhausted   bool              `json:"exhausted"`
 		Degraded    []string          `json:"degraded"`
 		Experiments map[string]string `json:"experiments"`
-	}{resp.GetRequestId(), items, resp.GetDegraded(), resp.GetExperiments()}
+	}{resp.GetRequestId(), items, resp.GetExhausted(), resp.GetDegraded(), resp.GetExperiments()}
 }
 
 // plainFields returns an item's fields as JSON holds them, with nil for a missing value.

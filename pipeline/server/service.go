@@ -61,6 +61,7 @@ func (s *service) GetFeed(ctx context.Context, req *winnowv1.GetFeedRequest) (*w
 	resp := &winnowv1.GetFeedResponse{
 		RequestId:   page.RequestID,
 		Items:       make([]*winnowv1.FeedItem, len(page.Items)),
+		Exhausted:   page.Exhausted,
 		Degraded:    page.Degraded,
 		Experiments: armsOf(page),
 	}

@@ -28,6 +28,7 @@ type run struct {
 	Arms []arm  `json:"arms"`
 	// Params are those that the arms and overrides change.
 	Params    map[string]string `json:"params"`
+	Exhausted bool              `json:"exhausted"`
 	Degraded  []string          `json:"degraded"`
 	Millis    float64           `json:"ms"`
 	RowsRead  int               `json:"rows_read"`
@@ -122,7 +123,7 @@ func (h *handler) run(ctx context.Context, s side) (*run, error) {
 		return nil, err
 	}
 	r := &run{
-		Arms: []arm{}, Params: h.changed(tapped.params), Degraded: append([]string{}, page.Degraded...),
+		Arms: []arm{}, Params: h.changed(tapped.params), Exhausted: page.Exhausted, Degraded: append([]string{}, page.Degraded...),
 		Millis: millis(time.Since(began)), RowsRead: page.RowsRead, Funnel: funnel(page), Items: items(page), RunnersUp: runnersUp(page),
 	}
 	for _, a := range page.Arms {

@@ -132,7 +132,10 @@ type GetFeedResponse struct {
 	// The stages that were skipped or did only part of their job.
 	Degraded []string `protobuf:"bytes,3,rep,name=degraded,proto3" json:"degraded,omitempty"`
 	// The user's arm in each experiment.
-	Experiments   map[string]string `protobuf:"bytes,4,rep,name=experiments,proto3" json:"experiments,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Experiments map[string]string `protobuf:"bytes,4,rep,name=experiments,proto3" json:"experiments,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The page is short because nothing else is eligible. A page that is short for
+	// any other reason is degraded.
+	Exhausted     bool `protobuf:"varint,5,opt,name=exhausted,proto3" json:"exhausted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -193,6 +196,13 @@ func (x *GetFeedResponse) GetExperiments() map[string]string {
 		return x.Experiments
 	}
 	return nil
+}
+
+func (x *GetFeedResponse) GetExhausted() bool {
+	if x != nil {
+		return x.Exhausted
+	}
+	return false
 }
 
 // FeedItem is one entry of a page.
@@ -418,13 +428,14 @@ const file_winnow_v1_feed_proto_rawDesc = "" +
 	"candidates\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x86\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa4\x02\n" +
 	"\x0fGetFeedResponse\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12)\n" +
 	"\x05items\x18\x02 \x03(\v2\x13.winnow.v1.FeedItemR\x05items\x12\x1a\n" +
 	"\bdegraded\x18\x03 \x03(\tR\bdegraded\x12M\n" +
-	"\vexperiments\x18\x04 \x03(\v2+.winnow.v1.GetFeedResponse.ExperimentsEntryR\vexperiments\x1a>\n" +
+	"\vexperiments\x18\x04 \x03(\v2+.winnow.v1.GetFeedResponse.ExperimentsEntryR\vexperiments\x12\x1c\n" +
+	"\texhausted\x18\x05 \x01(\bR\texhausted\x1a>\n" +
 	"\x10ExperimentsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd5\x01\n" +

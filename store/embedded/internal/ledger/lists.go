@@ -14,7 +14,7 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-const newestLength = 2048
+const newestLength = lists.NewestLength
 
 // ReadEntries implements [featureclient.LiveStore].
 func (l *Ledger) ReadEntries(ctx context.Context, names []string, into [][]featureclient.Entry) (others []int, err error) {
@@ -176,6 +176,10 @@ func (l *Ledger) ReadLists(ctx context.Context, names []string) ([][]byte, error
 	for i, name := range names {
 		if len(entries[i]) > 0 {
 			blobs[i] = lists.List{Entries: entries[i]}.Encode()
+		}
+		if part, ok := lists.CataloguePartOf(name); ok {
+			blobs[i] = l.current.Load().cataloguePart(part)
+			continue
 		}
 		if !strings.HasPrefix(name, lists.TopPrefix) {
 			continue

@@ -107,6 +107,9 @@ func (s *state) publish(ctx context.Context) error {
 	} else {
 		err = out.addUnsent(ctx, u)
 	}
+	if err == nil {
+		err = out.addCatalogue(ctx, u.firstItem)
+	}
 	next := newUnsent(len(s.items.dates))
 	if err == nil {
 		next.sent, err = out.addComparedLists(ctx, u.sent)
