@@ -36,6 +36,13 @@ type featuresSection struct {
 	Rates      []rateEntry
 	Attributes []attributeEntry
 	Families   []familyEntry
+	Lists      []listsEntry
+}
+
+type listsEntry struct {
+	At yamlfile.Node `yaml:"-"`
+	By string
+	Of []string `yaml:",nonzero"`
 }
 
 type counterEntry struct {
@@ -116,8 +123,16 @@ func (f featuresSection) schema() (featureclient.Schema, error) {
 			return s, err
 		}
 	}
-	err := f.addFamilies(&s, check)
-	return s, err
+	if err := f.addFamilies(&s, check); err != nil {
+		return s, err
+	}
+	for _, l := range f.Lists {
+		s.Lists = append(s.Lists, featureclient.AttributeLists{By: l.By, Of: l.Of})
+		if err := check(l.At); err != nil {
+			return s, err
+		}
+	}
+	return s, nil
 }
 
 func parseAggregate(at yamlfile.Node, name string) (featureclient.Aggregate, error) {

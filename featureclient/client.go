@@ -53,6 +53,8 @@ type Client struct {
 	catalog
 	families
 	views *lru.Cache[string, *view]
+	// listKeys has what the manifest calls each of the schema's lists by attribute.
+	listKeys map[listChoice]string
 	// numbers holds the undeclared attributes that pipelines read as numbers, by attr.Key.
 	numbers sync.Map
 }
@@ -152,6 +154,7 @@ func (c *Client) WithSchema(schema Schema) (*Client, error) {
 	schema = schema.filled()
 	next := &Client{connection: c.connection, schema: schema, catalog: newCatalog(schema)}
 	next.views, _ = lru.New[string, *view](maxViews) // It fails only for a size below 1.
+	next.listKeys = next.manifestKeys()
 	if err := next.openFamilies(); err != nil {
 		return nil, err
 	}

@@ -144,8 +144,8 @@ func (c *Client) readLists(ctx context.Context, names []string, misses []miss) (
 
 // PutList replaces a list of the caller's own, such as a nightly job's picks. Items
 // may come in any order, and one that repeats keeps its best score. The names
-// "newest" and "manifest", and those that begin "top/", "recent/" or "similar/",
-// are refused.
+// "newest" and "manifest", and those that begin "top/", "recent/", "similar/",
+// "#by/" or "#set/", are refused.
 func (c *Client) PutList(ctx context.Context, name string, items []Scored) error {
 	if err := pipeline.CheckID(name); err != nil {
 		return fmt.Errorf("%w: list name %w", pipeline.ErrInvalid, err)
@@ -188,5 +188,6 @@ func notAList(name string) bool { return name == manifest.Name || name == rankin
 
 func reserved(name string) bool {
 	return name == NewestList || notAList(name) || strings.HasPrefix(name, ranking.TopPrefix) ||
-		strings.HasPrefix(name, ranking.RecentPrefix) || strings.HasPrefix(name, ranking.SimilarPrefix)
+		strings.HasPrefix(name, ranking.RecentPrefix) || strings.HasPrefix(name, ranking.SimilarPrefix) ||
+		strings.HasPrefix(name, ranking.ByPrefix) || strings.HasPrefix(name, ranking.SetPrefix)
 }

@@ -21,6 +21,8 @@ type Schema struct {
 	Rates      []Rate
 	Attributes []Attribute
 	Families   []Family
+	// Lists divides rankings by attributes of the items.
+	Lists []AttributeLists
 	// Tiles are the sizes in which counts are kept: one minute first, then each
 	// a multiple of the last, up to 366d. The default is 1m, 5m, 30m, 3h, 1d and 5d.
 	Tiles []time.Duration
@@ -57,7 +59,7 @@ func (s Schema) Validate() error {
 
 // filled returns a copy of s that shares no memory, with the defaults spelt out.
 func (s Schema) filled() Schema {
-	s = Schema{slices.Clone(s.Counters), slices.Clone(s.Rates), slices.Clone(s.Attributes), cloneFamilies(s.Families), slices.Clone(s.Tiles)}
+	s = Schema{slices.Clone(s.Counters), slices.Clone(s.Rates), slices.Clone(s.Attributes), cloneFamilies(s.Families), s.filledLists(), slices.Clone(s.Tiles)}
 	if len(s.Tiles) == 0 {
 		s.Tiles = []time.Duration{time.Minute, 5 * time.Minute, 30 * time.Minute, 3 * time.Hour, day, 5 * day}
 	}
@@ -135,5 +137,5 @@ func (s Schema) check() error {
 			return fmt.Errorf("family %q: %w", f.Name, err)
 		}
 	}
-	return nil
+	return s.checkLists()
 }

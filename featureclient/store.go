@@ -82,6 +82,9 @@ type LiveStore interface {
 	ReadEntries(ctx context.Context, names []string, into [][]Entry) (others []int, err error)
 	// ReadTop returns a top list as of a minute, or nil if it has no such list.
 	ReadTop(ctx context.Context, name string, minute int64) (iter.Seq[Entry], error)
+	// ReadListsBy returns the best entries for each value of an attribute, as of a minute: depth of
+	// them, or all if there are fewer. The number is the manifest's. Nobody may change a list.
+	ReadListsBy(ctx context.Context, number uint32, values []pipeline.ID, minute int64, depth int) ([][]Entry, error)
 }
 
 // A CounterQuery asks a [LiveStore] for one counter.

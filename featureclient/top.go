@@ -63,17 +63,15 @@ func (c *Client) Top(ctx context.Context, counter string, at time.Time) (iter.Se
 		return nil, err
 	}
 	shards := new([ranking.Shards][]Entry)
-	if stale := n.current(&stored, now, shards); len(stale) > 0 {
-		if err := c.rescore(ctx, counter, &stored, at, shards); err != nil {
-			return nil, fmt.Errorf("rank by %q: %w", counter, err)
-		}
+	if err := c.rescore(ctx, counter, stored[:], at, shards[:]); err != nil {
+		return nil, fmt.Errorf("rank by %q: %w", counter, err)
 	}
 	return func(yield func(Entry) bool) { merge(*shards, yield) }, nil
 }
 
-// current fills in the shards whose scores hold in the minute now, and returns the
+// current fills in the lists whose scores hold in the minute now, and returns the
 // numbers of the rest.
-func (n *counter) current(stored *[ranking.Shards]*cachedList, now int64, into *[ranking.Shards][]Entry) (stale []int) {
+func (n *counter) current(stored []*cachedList, now int64, into [][]Entry) (stale []int) {
 	for i, l := range stored {
 		if n.window == 0 || l.Minute >= now || len(l.Entries) == 0 {
 			into[i] = l.Entries
@@ -86,9 +84,13 @@ func (n *counter) current(stored *[ranking.Shards]*cachedList, now int64, into *
 	return stale
 }
 
-// rescore fills in the stale shards from tiles. One caller does the work for all.
-func (c *Client) rescore(ctx context.Context, name string, stored *[ranking.Shards]*cachedList, at time.Time, into *[ranking.Shards][]Entry) error {
+// rescore fills in the entries of stored lists as of at. Those whose scores are of an earlier
+// minute are scored again from tiles, and one caller does that work for all.
+func (c *Client) rescore(ctx context.Context, name string, stored []*cachedList, at time.Time, into [][]Entry) error {
 	n, now := c.counters[feature{Item, name}], tile.Minute(at)
+	if len(n.current(stored, now, into)) == 0 {
+		return nil
+	}
 	select {
 	case n.rescoring <- struct{}{}:
 		defer func() { <-n.rescoring }()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/pipeline"
 )
 
 // A Store keeps a log of events, and the features that follow from it. The store in package
@@ -48,6 +49,8 @@ type Ledger interface {
 	Bookmark(ctx context.Context) ([]byte, error)
 	// Put stores items or users.
 	Put(ctx context.Context, put Put) error
+	// EditSets adds to each named set the members that are true, and removes those that are false.
+	EditSets(ctx context.Context, changes map[string]map[pipeline.ID]bool) error
 
 	// Mark records keys for good, and Marked reports whether each has been.
 	Mark(ctx context.Context, keys []string) error

@@ -36,6 +36,8 @@ type Source struct {
 	entries entriesFunc
 	// ended, if set, is called when the source has walked off the end of its entries.
 	ended endedFunc
+	// narrowed, if set, returns what a request is to be offered in place of entries, or nil.
+	narrowed func(context.Context, *pipeline.Request) (entriesFunc, error)
 }
 
 type entriesFunc func(context.Context, *pipeline.Request) (iter.Seq[featureclient.Entry], error)
@@ -76,6 +78,15 @@ func (s Source) Retrieve(ctx context.Context, req *pipeline.Request, out *pipeli
 		return nil
 	}
 	want = out.Widen(max(want, req.Limit))
+	if s.narrowed != nil {
+		narrow, err := s.narrowed(ctx, req)
+		if err != nil {
+			return err
+		}
+		if narrow != nil {
+			s.entries, s.ended = narrow, nil
+		}
+	}
 	entries, err := s.entries(ctx, req)
 	if errors.Is(err, featureclient.ErrNotBuilt) { // A new counter must not take the whole feed down.
 		req.Degrade(err)

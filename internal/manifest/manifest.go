@@ -34,6 +34,8 @@ type Manifest struct {
 	Tiles map[string]Tiles `json:"tiles,omitempty"`
 	// Tops names the top lists that are up to date.
 	Tops []string `json:"tops,omitempty"`
+	// ListsBy has the lists by attribute that are up to date, and the number in their names.
+	ListsBy map[string]uint32 `json:"lists_by,omitempty"`
 	// Viewing and Covisiting are the hashes of the filters behind the viewed
 	// rows, and behind the recent and similar lists.
 	Viewing    uint64 `json:"viewing,omitempty,string"`

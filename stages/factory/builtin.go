@@ -13,13 +13,6 @@ import (
 
 type noArgs struct{}
 
-type limitArgs struct{ Limit *int }
-
-type counterArgs struct {
-	Counter string
-	Limit   *int
-}
-
 type listArgs struct {
 	List  string
 	Limit *int
@@ -28,15 +21,10 @@ type listArgs struct {
 // builtInStages returns the kinds of stage that every registry starts with.
 func builtInStages() []Kind {
 	return []Kind{
-		Stage("trending", func(env Env, a counterArgs) (pipeline.Stage, error) {
-			return limited(stages.Trending(env.Features, cmp.Or(a.Counter, "events_1d")), a.Limit)
-		}),
-		Stage("popular", func(env Env, a counterArgs) (pipeline.Stage, error) {
-			return limited(stages.Popular(env.Features, cmp.Or(a.Counter, "events_all")), a.Limit)
-		}),
-		Stage("newest", func(env Env, a limitArgs) (pipeline.Stage, error) {
-			return limited(stages.Newest(env.Features), a.Limit)
-		}),
+		Stage("trending", newTrending),
+		Stage("popular", newPopular),
+		Stage("newest", newNewest),
+		Stage("following", newFollowing),
 		Stage("similar", newSimilar),
 		Stage("given", func(Env, noArgs) (pipeline.Stage, error) { return stages.Given(), nil }),
 		Stage("list", func(env Env, a listArgs) (pipeline.Stage, error) {
@@ -49,6 +37,8 @@ func builtInStages() []Kind {
 		Stage("block", newBlock),
 		Stage("fetch", newFetch),
 		Stage("where", newWhere),
+		setFilterStage("in_set", stages.InSet),
+		setFilterStage("not_in_set", stages.NotInSet),
 		Stage("weighted_sum", newWeightedSum),
 		Stage("trees", newTrees),
 		Stage("score", func(env Env, a formulaArgs) (pipeline.Stage, error) {

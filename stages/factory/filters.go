@@ -16,12 +16,15 @@ import (
 type blockArgs struct {
 	Items []string
 	List  string
+	Set   string
 }
 
 func newBlock(env Env, a blockArgs) (pipeline.Stage, error) {
 	switch {
-	case (a.Items == nil) == (a.List == ""):
-		return nil, errors.New("block needs either items or list")
+	case a.Set != "" && a.Items == nil && a.List == "":
+		return stages.BlockSet(env.Features, a.Set), nil
+	case a.Set != "" || (a.Items == nil) == (a.List == ""):
+		return nil, errors.New("block needs either items or list or set")
 	case a.List != "":
 		return stages.BlockListed(env.Features, a.List), nil
 	}

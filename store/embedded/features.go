@@ -50,6 +50,11 @@ func (s *Store) ReadTop(ctx context.Context, name string, minute int64) (iter.Se
 	return s.ledger.ReadTop(ctx, name, minute)
 }
 
+// ReadListsBy implements [featureclient.LiveStore].
+func (s *Store) ReadListsBy(ctx context.Context, number uint32, values []pipeline.ID, minute int64, depth int) ([][]featureclient.Entry, error) {
+	return s.ledger.ReadListsBy(ctx, number, values, minute, depth)
+}
+
 // Exclusive reports true: no other process can write to the store, so a feature
 // client need not expire what it has cached.
 func (*Store) Exclusive() bool { return true }

@@ -28,10 +28,11 @@ const (
 
 // The keys of the ledger that are on disk before a write returns.
 const (
-	Log       = 'E'
-	Items     = 'I'
-	Notes     = 'N'
-	UserNames = 'W'
+	FormerValues = 'B'
+	Log          = 'E'
+	Items        = 'I'
+	Notes        = 'N'
+	UserNames    = 'W'
 )
 
 // The keys of the ledger that are written at checkpoints.

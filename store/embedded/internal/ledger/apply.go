@@ -29,6 +29,7 @@ func (s *state) apply(ctx context.Context, b *block) error {
 		p.events += len(b.records)
 		s.LogEnd = b.position + 1
 	})
+	s.markListsOf(b.records)
 	return s.derive(ctx, b, true)
 }
 

@@ -69,6 +69,10 @@ func (l *Ledger) Claim(ctx context.Context, rules ingest.Rules) (ingest.Ledger, 
 // rest is set to be built, and whatever is no longer wanted is dropped, since nothing would
 // keep it up to date.
 func (s *state) adopt(ctx context.Context, wanted plan, now int64) error {
+	groupings, err := s.loadGroupings(ctx, &wanted)
+	if err != nil {
+		return harmless(err)
+	}
 	old, start := s.plan, cursor(s.LogStart)
 	wanted.LastSeries, wanted.FromFormat1 = old.LastSeries, old.FromFormat1
 	for _, e := range wanted.Entities {
@@ -95,12 +99,14 @@ func (s *state) adopt(ctx context.Context, wanted plan, now int64) error {
 	}
 
 	s.locked(func() {
+		wanted.inheritLists(&old)
 		s.plan = wanted
+		s.connectLists(groupings)
 		s.rows.clear()
 	})
 	clear(s.values)
 	empty := s.LogStart == s.LogEnd && s.Trimmed == nil
-	err := s.storePlan(ctx, func(b *kv.Batch) error {
+	err = s.storePlan(ctx, func(b *kv.Batch) error {
 		for _, e := range old.Entities {
 			if wanted.entity(e.Name) == nil && !empty {
 				b.DeletePrefix(keys.Text(nil, keys.Counters, e.Name))

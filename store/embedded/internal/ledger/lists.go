@@ -194,5 +194,5 @@ func (l *Ledger) ReadLists(ctx context.Context, names []string) ([][]byte, error
 			blobs[i] = shard
 		}
 	}
-	return blobs, nil
+	return blobs, l.current.Load().fillListsBy(ctx, names, blobs)
 }

@@ -18,11 +18,13 @@ import (
 type plan struct {
 	Entities []*entity   `json:"entities"`
 	Tops     []*top      `json:"tops"`
+	ListsBy  []*listsBy  `json:"lists_by,omitempty"`
 	History  historyPlan `json:"history"`
 	Similar  similarPlan `json:"similar"`
 	// Attributes are those that the schema declares for items.
 	Attributes []featureclient.Attribute `json:"attributes,omitempty"`
-	// LastSeries is the highest number that a series has had. None is used twice.
+	// LastSeries is the highest number that a series, or a kind of list by attribute, has had.
+	// None is used twice.
 	LastSeries uint32 `json:"last_series"`
 	// FromFormat1 says that counters and top lists are still read from the tiles and lists of
 	// format 1, until the first writer has built them from the log.
@@ -150,6 +152,7 @@ func (p *plan) describe(stored *manifest.Manifest) *manifest.Manifest {
 			m.Tops = append(m.Tops, t.Name)
 		}
 	}
+	m.ListsBy = p.describeLists()
 	m.Viewing, m.Signals, m.Covisiting = 0, 0, 0
 	if p.History.Next.whole() {
 		m.Viewing, m.Signals = p.History.ViewedHash, p.History.SignalsHash
@@ -173,6 +176,7 @@ func wantedPlan(rules *ingest.Rules, now int64) plan {
 		}
 	}
 	p.prepare()
+	p.wantLists(schema)
 
 	sizes := tile.Sizes(schema.Tiles)
 	for _, c := range schema.Counters {

@@ -28,6 +28,8 @@ type unsent struct {
 	minutes    map[rowKey][]int64
 	users      map[string]bool
 	similar    map[uint32]bool
+	values     map[string]map[pipeline.ID]bool // by attribute, for the lists that it divides
+	sets       map[string]bool                 // by the names of their lists
 	// sent has a hash of what was last sent under each name, for the few lists that are compared
 	// and not tracked.
 	sent map[string]uint64
@@ -37,6 +39,7 @@ func newUnsent(items int) *unsent {
 	return &unsent{
 		firstItem: items, attributes: map[string]map[pipeline.ID]bool{}, minutes: map[rowKey][]int64{},
 		users: map[string]bool{}, similar: map[uint32]bool{}, sent: map[string]uint64{},
+		values: map[string]map[pipeline.ID]bool{}, sets: map[string]bool{},
 	}
 }
 
@@ -110,6 +113,10 @@ func (s *state) publish(ctx context.Context) error {
 	if err == nil {
 		err = out.addCatalogue(ctx, u.firstItem)
 	}
+	var markListsSent func()
+	if err == nil {
+		markListsSent, err = out.addListsBy(ctx, u, s.unsent == nil)
+	}
 	next := newUnsent(len(s.items.dates))
 	if err == nil {
 		next.sent, err = out.addComparedLists(ctx, u.sent)
@@ -120,6 +127,7 @@ func (s *state) publish(ctx context.Context) error {
 	if err != nil {
 		return harmless(fmt.Errorf("copy to the shared store: %w", err))
 	}
+	markListsSent()
 	wasLevel := s.unsent != nil
 	if s.unsent = next; !wasLevel {
 		return s.store(ctx, nil)
@@ -203,6 +211,9 @@ func (o *outbox) addUnsent(ctx context.Context, u *unsent) error {
 		if err != nil {
 			return err
 		}
+	}
+	if err := o.addSets(ctx, u.sets); err != nil {
+		return err
 	}
 	names := make([]string, 0, len(u.users)+len(u.similar))
 	for user := range u.users {

@@ -21,6 +21,10 @@ type note struct {
 	Unsent []pipeline.ID `json:"unsent,omitempty"`
 	// Moves has, by attribute and item number, the values that events have moved between.
 	Moves map[string]map[uint32]move `json:"moves,omitempty"`
+	// Values has, by attribute, the values whose lists a shared store lacks.
+	Values map[string][]pipeline.ID `json:"values,omitempty"`
+	// Sets names the lists of the sets that a shared store lacks.
+	Sets []string `json:"sets,omitempty"`
 }
 
 // Put implements [ingest.Ledger].
@@ -31,6 +35,7 @@ func (c *claim) Put(ctx context.Context, put ingest.Put) error {
 		}
 		n, edit, changed := note{Entity: put.Entity}, itemEdit{catalogue: &s.items}, []pipeline.ID(nil)
 		rows := map[uint32][]byte{} // of the items that are known already
+		var groups regrouping
 		for _, entry := range put.Entries {
 			id := pipeline.IDOf(entry.ID)
 			if entry.Attributes != nil {
@@ -40,6 +45,9 @@ func (c *claim) Put(ctx context.Context, put ingest.Put) error {
 				continue
 			}
 			item := edit.number(id, entry.ID)
+			if err := groups.add(s, item, entry.Attributes); err != nil {
+				return harmless(err)
+			}
 			if !entry.Published.IsZero() {
 				edit.offer(item, publishedAt(entry.Published.UnixMilli()))
 			}
@@ -52,17 +60,18 @@ func (c *claim) Put(ctx context.Context, put ingest.Put) error {
 			return harmless(err)
 		}
 		if s.unsent != nil {
-			n.Unsent = changed
+			n.Unsent, n.Values = changed, groups.touched
 		}
 		m, err := s.withAttributeKinds(put.Manifest)
 		if err != nil {
 			return harmless(err)
 		}
 
-		if err := s.storePut(ctx, put, &edit, &n, m); err != nil {
+		if err := s.storePut(ctx, put, &edit, &groups, &n, m); err != nil {
 			return err
 		}
 		s.applyEdit(&edit)
+		s.regroup(&groups)
 		repairs := repairs{}
 		if err := s.applyNote(ctx, &n, repairs); err != nil {
 			return err
@@ -92,7 +101,7 @@ func (s *state) withAttributeKinds(encoded []byte) (*manifest.Manifest, error) {
 	return &m, nil
 }
 
-func (s *state) storePut(ctx context.Context, put ingest.Put, edit *itemEdit, n *note, m *manifest.Manifest) error {
+func (s *state) storePut(ctx context.Context, put ingest.Put, edit *itemEdit, groups *regrouping, n *note, m *manifest.Manifest) error {
 	return s.db.Write(ctx, func(b *kv.Batch) error {
 		for _, entry := range put.Entries {
 			if entry.Attributes == nil {
@@ -104,10 +113,11 @@ func (s *state) storePut(ctx context.Context, put ingest.Put, edit *itemEdit, n 
 				setText(b, keys.UserNames, id, entry.ID)
 			}
 		}
+		groups.store(b)
 		if edit.store(b); m != s.manifest {
 			b.Set(keys.List(b.Key, manifest.Name), m.Encode())
 		}
-		if len(n.Unsent)+len(n.Moves) > 0 {
+		if len(n.Unsent)+len(n.Moves)+len(n.Values) > 0 {
 			b.Set(keys.Number(b.Key, keys.Notes, s.notes), EncodeJSON(n))
 			s.notes++
 		}
@@ -117,6 +127,7 @@ func (s *state) storePut(ctx context.Context, put ingest.Put, edit *itemEdit, n 
 
 func (s *state) applyNote(ctx context.Context, n *note, toRepair repairs) error {
 	s.pending.events += len(n.Unsent)
+	s.markListsUnsent(n)
 	for _, id := range n.Unsent {
 		s.unsent.markAttributes(n.Entity, id)
 	}

@@ -20,6 +20,10 @@ type ranking struct {
 	scores []float64 // by item number
 	// skipZero leaves out the items whose score is 0.
 	skipZero bool
+	// members, unless it is nil, leaves out all other items.
+	members itemSet
+	// divided are the lists by attribute that share these scores, and so hear of each change.
+	divided []*listsBy
 
 	// order is the best items, with none left out between them. It may be empty.
 	order []ranked
@@ -65,6 +69,14 @@ func (r *ranking) add(c *catalogue, score float64) {
 func (r *ranking) set(c *catalogue, item uint32, score float64) {
 	was := r.scores[item]
 	r.scores[item] = score
+	r.reorder(c, item, was, score)
+	for _, l := range r.divided {
+		l.reorder(c, l.grouping.of(item), item, was, score)
+	}
+}
+
+// reorder moves an item whose score has changed.
+func (r *ranking) reorder(c *catalogue, item uint32, was, score float64) {
 	if was == score || len(r.order) == 0 && !r.complete {
 		return
 	}
@@ -142,14 +154,31 @@ func (r *ranking) sort(c *catalogue, depth int) {
 		}
 	}
 	ids := c.index.IDs()
-	for item, score := range r.scores {
+	for item, score := range r.all {
 		if e := (featureclient.Entry{ID: ids[item], Score: score}); r.ranks(score) && (r.complete || ahead(e, worst)) {
-			if r.order = append(r.order, ranked{e, uint32(item)}); len(r.order) == 2*depth {
+			if r.order = append(r.order, ranked{e, item}); len(r.order) == 2*depth {
 				cut()
 			}
 		}
 	}
 	cut()
+}
+
+// all yields the number and the score of each item that the ranking covers.
+func (r *ranking) all(yield func(uint32, float64) bool) {
+	if r.members != nil {
+		for item := range r.members {
+			if !yield(item, r.scores[item]) {
+				return
+			}
+		}
+		return
+	}
+	for item, score := range r.scores {
+		if !yield(uint32(item), score) {
+			return
+		}
+	}
 }
 
 func entriesOf(dst []featureclient.Entry, order []ranked) []featureclient.Entry {

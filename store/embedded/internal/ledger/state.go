@@ -30,11 +30,12 @@ type state struct {
 
 	mu sync.Mutex // guards all below
 	summary
-	replaced bool
-	pending  *pending
-	items    catalogue
-	rows     cache[rowKey, *row]
-	lists    cache[uint32, *similarList]
+	replaced  bool
+	pending   *pending
+	items     catalogue
+	groupings map[string]*grouping // by attribute
+	rows      cache[rowKey, *row]
+	lists     cache[uint32, *similarList]
 }
 
 // A summary is the part of the state that a checkpoint stores as JSON.
@@ -84,6 +85,11 @@ func (l *Ledger) load(ctx context.Context) (*state, error) {
 	if err := s.loadScores(ctx); err != nil {
 		return nil, err
 	}
+	groupings, err := s.loadGroupings(ctx, &s.plan)
+	if err != nil {
+		return nil, err
+	}
+	s.connectLists(groupings)
 
 	// The events since the checkpoint will count under the attributes that their items have
 	// now. So the notes go first, while they have only the earlier events to move.

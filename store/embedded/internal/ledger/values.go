@@ -24,11 +24,15 @@ type attributeValues struct {
 	byText   map[string]uint32
 }
 
+func newAttributeValues(declared attr.Declared, name string, typ pipeline.Type) *attributeValues {
+	return &attributeValues{picker: declared.Picker(name), typ: typ, distinct: [][]pipeline.ID{nil}, byText: map[string]uint32{"": 1}}
+}
+
 // valuesOf returns the values of the attribute that keys an entity.
 func (s *state) valuesOf(e *entity) *attributeValues {
 	v := s.values[e.By]
 	if v == nil {
-		v = &attributeValues{picker: s.declared.Picker(e.By), typ: e.Type, distinct: [][]pipeline.ID{nil}, byText: map[string]uint32{"": 1}}
+		v = newAttributeValues(s.declared, e.By, e.Type)
 		s.values[e.By] = v
 	}
 	if missing := len(s.items.dates) - len(v.byItem); missing > 0 {
