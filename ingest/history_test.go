@@ -3,6 +3,9 @@ package ingest_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -74,4 +77,34 @@ func TestAnActionHasOneMeaning(t *testing.T) {
 	if err := r.restart(r.store, featureclient.Schema{}, ingest.WithSignals([]string{"like", "Skip"}, []string{"SKIP"})); !errors.Is(err, pipeline.ErrInvalid) {
 		t.Errorf("got %v", err)
 	}
+}
+
+// A long history is cached, and read a few periods at a time.
+func TestALongHistoryEqualsBruteForce(t *testing.T) {
+	r, rng := newRig(t, featureclient.Schema{}, ingest.WithSimilarActions("none")), rand.New(rand.NewPCG(4, 0))
+	history := dedupclient.New(r.store)
+	var agos []time.Duration // by item
+	for round := range 6 {
+		var events []ingest.Event
+		for range 1500 {
+			ago := time.Duration(rng.Int64N(int64(40 * day))).Truncate(time.Millisecond)
+			events, agos = append(events, view("u", strconv.Itoa(len(agos)), start.Add(-ago))), append(agos, ago)
+		}
+		if r.write(events...); round%2 == 0 {
+			r.check(r.writer.Sweep(t.Context())) // which takes a checkpoint
+		}
+		sorted := slices.Sorted(slices.Values(agos))
+		for range 6 {
+			window := dedupclient.Window{MaxItems: pick(rng, 10, 1200, 10_000), MaxAge: pick(rng, day, 30*day, 50*day)}
+			seen := must(history.Read(t.Context(), dedupclient.Query{User: "u", Now: start, Viewed: window}))
+			oldest := min(window.MaxAge, sorted[min(window.MaxItems, len(sorted))-1])
+			for item, ago := range agos {
+				if seen.Contains(pipeline.ID(item)) != (ago <= oldest) {
+					t.Fatalf("in round %d, with %+v, the view of %v ago is not as it should be", round, window, ago)
+				}
+			}
+		}
+	}
+	r.check(r.writer.Erase(t.Context(), "u"))
+	r.equal("views once erased", len(r.viewed("u")), 0)
 }

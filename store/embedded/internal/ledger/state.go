@@ -14,8 +14,8 @@ import (
 	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
 )
 
-// The memory of the two caches.
-const rowCacheBytes, listCacheBytes = 64 << 20, 64 << 20
+// The memory of the caches.
+const rowCacheBytes, listCacheBytes, historyCacheBytes = 64 << 20, 64 << 20, 32 << 20
 
 // A state is what the ledger keeps in memory.
 type state struct {
@@ -36,6 +36,7 @@ type state struct {
 	groupings map[string]*grouping // by attribute
 	rows      cache[rowKey, *row]
 	lists     cache[uint32, *similarList]
+	histories cache[historyKey, *longHistory]
 }
 
 // A summary is the part of the state that a checkpoint stores as JSON.
@@ -67,6 +68,7 @@ func (l *Ledger) load(ctx context.Context) (*state, error) {
 	s := &state{
 		Ledger: l, summary: summary{LogStart: 1, LogEnd: 1}, pending: newPending(), values: map[string]*attributeValues{},
 		rows: newCache[rowKey, *row](rowCacheBytes), lists: newCache[uint32, *similarList](listCacheBytes),
+		histories: newCache[historyKey, *longHistory](historyCacheBytes),
 	}
 	if err := ReadJSON(ctx, l.db, keys.Checkpoint, &s.summary); err != nil {
 		return nil, fmt.Errorf("checkpoint: %w", err)

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"strings"
 	"time"
 
 	"github.com/winnowfeed/winnow/dedupclient"
@@ -164,55 +165,91 @@ func (r *viewReader) yieldFrom(ctx context.Context, millis int64, yield func(ded
 	}
 }
 
+// A longHistory is the latest stored views of a user who has many, decoded and in the order that
+// they were stored. It holds until the next checkpoint, and nobody changes it.
+type longHistory struct {
+	views      []dedupclient.View
+	from       int64 // It has all the views from this time on.
+	checkpoint uint64
+}
+
+type historyKey struct {
+	user string
+	kind dedupclient.Kind
+}
+
+// longHistoryViews is the length from which a history is worth caching.
+const longHistoryViews = 1000
+
 // readOn fills unread with the next periods.
 func (r *viewReader) readOn(ctx context.Context) error {
 	var (
-		from  int64
-		fresh []visit
-		ids   []pipeline.ID
+		s, key = r.state, historyKey{r.user, r.kind}
+		first  = r.before == math.MaxInt64
+		stored longHistory
+		fresh  []visit
+		ids    []pipeline.ID
 	)
-	fetch := func(v kv.View) error {
-		from, r.stored, r.parts = r.since, r.stored[:0], r.parts[:0]
-		first := viewsKey(nil, r.kind, r.user, periodOf(r.before-1))
-		return v.Scan(first[:len(first)-8], first, func(key, value []byte) (bool, error) {
-			start := periodStart(key)
-			if periodOf(start) < periodOf(r.since) {
-				return false, nil
-			}
-			r.parts = append(r.parts, storedPeriod{start, len(r.stored), len(r.stored) + len(value)})
-			if r.stored = append(r.stored, value...); len(r.stored) >= r.enough {
-				from = max(start, r.since)
-				return false, nil
-			}
-			return true, nil
-		})
-	}
-	err := r.state.read(ctx, fetch, func(p *pending) error {
+	// Pending views and the catalogue's ids only grow, so what is there now can be used after
+	// the mutex is released.
+	takePending := func(p *pending) error {
 		if c := p.users[r.user]; c != nil {
-			fresh = c.views[r.kind] // It only grows, so this much can be used without the mutex.
+			fresh = c.views[r.kind]
 		}
-		ids = r.state.items.index.IDs()
+		ids, stored.checkpoint, first = s.items.index.IDs(), s.Number, first && p == s.pending
 		return nil
-	})
-	if err != nil {
-		return err
 	}
+	s.locked(func() {
+		if cached := s.histories.get(key); first && cached != nil && cached.checkpoint == s.Number {
+			stored, _ = *cached, takePending(s.pending)
+		}
+	})
 
-	r.views = r.views[:0]
-	for _, part := range slices.Backward(r.parts) {
-		if r.views, err = decodeViews(r.views, r.stored[part.from:part.to], part.start, ids); err != nil {
+	if r.views = append(r.views[:0], stored.views...); stored.views == nil {
+		err := s.read(ctx, func(v kv.View) (err error) {
+			stored.from, err = r.fetch(v)
 			return err
+		}, takePending)
+		for i := len(r.parts) - 1; i >= 0 && err == nil; i-- {
+			r.views, err = decodeViews(r.views, r.stored[r.parts[i].from:r.parts[i].to], r.parts[i].start, ids)
+		}
+		if err != nil {
+			return err
+		}
+		if first && len(r.views) >= longHistoryViews {
+			stored.views, key.user = slices.Clone(r.views), strings.Clone(r.user)
+			s.locked(func() { s.histories.put(key, new(stored), entryOverhead+16*len(stored.views)) })
 		}
 	}
 	for _, v := range fresh {
 		r.views = append(r.views, dedupclient.View{ID: ids[v.item], Millis: v.millis})
 	}
+	from := max(stored.from, r.since)
 	r.unread, r.before = latestFirst(r.views, from, r.before), from
 	return nil
 }
 
-// decodeViews is decodeVisits straight into views, given the ids of the items. A long history
-// is decoded for each of its user's feeds, so the copy that this saves is worth having.
+// fetch copies the next stored periods, latest first, and returns the time from which that is
+// all of the views.
+func (r *viewReader) fetch(v kv.View) (from int64, err error) {
+	from, r.stored, r.parts = r.since, r.stored[:0], r.parts[:0]
+	first := viewsKey(nil, r.kind, r.user, periodOf(r.before-1))
+	err = v.Scan(first[:len(first)-8], first, func(key, value []byte) (bool, error) {
+		start := periodStart(key)
+		if periodOf(start) < periodOf(r.since) {
+			return false, nil
+		}
+		r.parts = append(r.parts, storedPeriod{start, len(r.stored), len(r.stored) + len(value)})
+		if r.stored = append(r.stored, value...); len(r.stored) >= r.enough {
+			from = start
+			return false, nil
+		}
+		return true, nil
+	})
+	return from, err
+}
+
+// decodeViews is decodeVisits straight into views, given the ids of the items.
 func decodeViews(dst []dedupclient.View, value []byte, from int64, ids []pipeline.ID) ([]dedupclient.View, error) {
 	in := wire.NewReader(value)
 	for in.More() {
