@@ -34,7 +34,16 @@ func (c *Client) AfterTop(ctx context.Context, counter string, listed int, yield
 	shardLength := ranking.ShardLength(n.window)
 	var shards [ranking.Shards]*cachedList
 	full := n.window > 0 && listed >= ranking.Shards*shardLength
-	if c.live == nil {
+	stored := c.live == nil
+	if !stored {
+		// A store that is being converted serves stored lists. Minute 0 moves no window on.
+		top, err := c.live.ReadTop(ctx, n.top, 0)
+		if err != nil {
+			return ReachedPart, err
+		}
+		stored = top == nil
+	}
+	if stored {
 		if err := c.load(ctx, n.shards, shards[:]); err != nil {
 			return ReachedPart, err
 		}

@@ -35,7 +35,7 @@ type roundResult struct {
 	passedOver bool
 	// wastedChoice says that a filter rejected what a selector had preferred to others.
 	wastedChoice bool
-	unread       bool // a hydrator failed
+	blind        bool // a filter could read the values of no candidate
 }
 
 func (r *run) roundResult() (result roundResult) {
@@ -43,13 +43,12 @@ func (r *run) roundResult() (result roundResult) {
 		for _, s := range wave {
 			t := r.latest[s.index]
 			switch {
-			case !t.succeeded:
-				result.unread = result.unread || s.kind == KindHydrator && !t.span.Off
-			case t.span.Out == t.span.In:
+			case !t.succeeded || t.span.Out == t.span.In:
 			case s.kind == KindSelector:
 				result.passedOver = true
 			case s.kind == KindFilter:
 				result.wastedChoice = result.passedOver
+				result.blind = result.blind || t.unread != nil && !slices.Contains(t.unread, false)
 				for row, kept := range t.keep {
 					if !kept {
 						result.rejected = append(result.rejected, t.batch.ids[row])
@@ -70,7 +69,7 @@ func (r *run) askForMore(lastRound time.Duration) (again bool, err error) {
 		return again, err
 	}
 	result := r.roundResult()
-	if result.unread && len(r.table.ids) == 0 {
+	if result.blind {
 		return false, nil // More candidates would only add to the load on a store that is failing.
 	}
 	growth, next := r.nextRound(result)
