@@ -130,7 +130,7 @@ func (s *Stores) buildFeed(env Env, plan feedPlan) (feed *pipeline.Pipeline, err
 	// A constructor that panics at a reload must not take the serving feeds with it.
 	defer pipeline.Recover(&err)
 
-	settings := pipeline.Config{Timeout: plan.Timeout, Params: plan.Params, Fields: plan.Fields}
+	settings := pipeline.Config{Timeout: plan.Timeout, Params: plan.Params, Fields: plan.Fields, Catalogue: env.Features}
 	if plan.goStages != nil {
 		feed, err = settings.New(plan.name, plan.goStages(env)...)
 	} else {

@@ -92,6 +92,8 @@ func (c *Client) readAttributes(ctx context.Context, entity string, ids []pipeli
 		}
 		for j, d := range columns {
 			switch {
+			case d.Name == Catalogued && entity == Item:
+				d.Floats[i] = 1
 			case texts[j] == nil:
 			case d.Type == pipeline.TypeList:
 				d.Lists[i] = c.rememberElements(attr.Elements(string(texts[j])))

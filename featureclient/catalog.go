@@ -111,7 +111,7 @@ func (c *Client) resolve(ctx context.Context, f feature) (feature, error) {
 
 // declaredType returns the type that the schema gives a resolved feature, or 0.
 func (c *Client) declaredType(f feature) pipeline.Type {
-	if c.counters[f] != nil {
+	if c.counters[f] != nil || f == (feature{Item, Catalogued}) {
 		return pipeline.TypeFloat
 	}
 	if t, ok := c.familyType(f); ok {

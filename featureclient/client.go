@@ -33,6 +33,7 @@ import (
 	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/internal/hotkey"
 	"github.com/winnowfeed/winnow/internal/manifest"
+	"github.com/winnowfeed/winnow/internal/ranking/schedule"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -83,6 +84,11 @@ type connection struct {
 	manifest atomic.Pointer[manifestSlot]
 	// lastManifest is the last that was loaded, which the next is compared with.
 	lastManifest atomic.Pointer[manifest.Manifest]
+
+	// schedule says when items may be served, and lastSchedule has the shards that its next
+	// load need not read again.
+	schedule     atomic.Pointer[scheduleSlot]
+	lastSchedule atomic.Pointer[schedule.Snapshot]
 
 	stats       cacheMeter
 	familyMeter familyMeter
@@ -142,6 +148,7 @@ func New(store Store, schema Schema, opts ...Option) (*Client, error) {
 		c.familyStore, _ = store.(FamilyStore)
 	}
 	c.manifest.Store(&manifestSlot{})
+	c.schedule.Store(&scheduleSlot{})
 	return c.WithSchema(schema)
 }
 
@@ -203,6 +210,9 @@ func (c *Client) Wrote(u Update) {
 func (c *Client) Invalidate(names ...string) {
 	if len(names) == 0 || slices.Contains(names, manifest.Name) {
 		c.manifest.Store(&manifestSlot{})
+	}
+	if len(names) == 0 || slices.Contains(names, schedule.HeadName) {
+		c.schedule.Store(&scheduleSlot{})
 	}
 	if len(names) == 0 {
 		c.rows.forgetAll()

@@ -24,11 +24,15 @@ var ErrPartial = errors.New("some features could not be read")
 // Letter case does not matter in a name. Text that does not fit the type is missing. So is
 // a counter that the store does not keep, or whose window, at so early a time,
 // needs tiles that have expired. After an error every value is missing,
-// unless it wraps [ErrPartial].
+// unless it wraps [ErrPartial]. [pipeline.Data.IsUnread] then tells those that failed from
+// those that are absent, except through the feature service, where any missing one may have failed.
 //
 // The store holds no past states: at sets where windows start, and should not be
 // earlier than the events that were written.
 func (c *Client) Read(ctx context.Context, entity string, ids []pipeline.ID, at time.Time, into ...*pipeline.Data) error {
+	for _, d := range into {
+		d.Unread = nil
+	}
 	v, err := c.viewOf(ctx, entity, into)
 	if remote, ok := c.store.(ColumnReader); ok && err == nil {
 		err = remote.ReadColumns(ctx, entity, ids, at, into)
@@ -89,7 +93,22 @@ func (c *Client) readCached(ctx context.Context, v *view, ids []pipeline.ID, at 
 	if err == nil || errors.Is(err, ErrPartial) {
 		scatter(l.rows, into)
 	}
+	if errors.Is(err, ErrPartial) {
+		l.markUnread(into)
+	}
 	return err
+}
+
+// markUnread marks the values of the ids whose loads failed. All the loads have ended.
+func (l *lookup) markUnread(into []*pipeline.Data) {
+	for _, w := range l.waits {
+		if w.load.err == nil {
+			continue
+		}
+		for _, d := range into {
+			d.MarkUnread(w.slot)
+		}
+	}
 }
 
 // findAll takes each id's row from the cache, or a ticket for it.

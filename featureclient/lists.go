@@ -11,6 +11,7 @@ import (
 	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/internal/ranking"
+	"github.com/winnowfeed/winnow/internal/ranking/schedule"
 	"github.com/winnowfeed/winnow/internal/wire"
 	"github.com/winnowfeed/winnow/pipeline"
 )
@@ -184,7 +185,9 @@ func (c *Client) PutList(ctx context.Context, name string, items []Scored) error
 	return nil
 }
 
-func notAList(name string) bool { return name == manifest.Name || name == ranking.Bookmark }
+func notAList(name string) bool {
+	return name == manifest.Name || name == ranking.Bookmark || strings.HasPrefix(name, schedule.HeadName)
+}
 
 func reserved(name string) bool {
 	return name == NewestList || notAList(name) || strings.HasPrefix(name, ranking.TopPrefix) ||

@@ -70,6 +70,9 @@ func (c Checker) Item(item Item) error {
 	if year := item.Published.Year(); year < 0 || year > 9999 {
 		return fmt.Errorf("published is in the year %d", year)
 	}
+	if year := item.Expires.Year(); year < 0 || year > 9999 {
+		return fmt.Errorf("expires is in the year %d", year)
+	}
 	return c.rules[featureclient.Item].check(item.ID, item.Attributes)
 }
 

@@ -31,13 +31,17 @@ const (
 // NFC. It must fit the declared type, or else be a number if a pipeline on the writer's
 // client reads it as one. A word such as n/a is a missing number.
 //
-// Counters on an attribute follow it, so an item may come after its events.
+// Counters on an attribute follow it, so an item may come after its events. A put of a
+// deleted item is dropped, unless it publishes the item anew: see [Writer.DeleteItems].
 func (w *Writer) PutItems(ctx context.Context, items []Item) error {
 	if err := validate("items", items, w.current().checker.Item); err != nil {
 		return err
 	}
-	var all edits
+	all := edits{expires: map[string]time.Time{}}
 	for _, item := range items {
+		if !item.Expires.IsZero() {
+			all.expires[item.ID] = item.Expires
+		}
 		all.add(item.ID, item.Published, item.Attributes, item.published())
 	}
 	return w.put(ctx, featureclient.Item, &all)
@@ -68,6 +72,7 @@ type edits struct {
 	entries []Entry
 	changes [][]map[string]string // by entry, the attributes to merge, in the order that they came
 	index   map[string]int
+	expires map[string]time.Time // by id, of the items that were given one
 }
 
 func (e *edits) add(id string, published time.Time, attributes ...map[string]string) {
@@ -114,7 +119,13 @@ func (w *Writer) putSampled(ctx context.Context, entity string, all *edits, samp
 		if err != nil {
 			return err
 		}
-		put := Put{Entity: entity, Entries: all.entries}
+		put := Put{Entity: entity}
+		if entity == featureclient.Item {
+			if put.Schedule, err = all.reschedule(ctx, w.store, s.Clock()); err != nil {
+				return err
+			}
+		}
+		put.Entries = all.entries
 		merger := merger{entity: entity, rules: s.checker.rules[entity], manifest: m, kinds: map[string]attr.Kind{}}
 		if m.Admit(entity, samples, merger.rules.Declared) {
 			put.Manifest = m.Encode()
@@ -137,7 +148,7 @@ type merger struct {
 	kinds    map[string]attr.Kind // as looked up in the manifest
 }
 
-// merge gives each entry that has changes, and each new user, its new row.
+// merge gives each entry that has changes, and each new one, its new row.
 func (m *merger) merge(ctx context.Context, store Store, all *edits) error {
 	ids := make([]pipeline.ID, len(all.entries))
 	for i, entry := range all.entries {
@@ -153,8 +164,9 @@ func (m *merger) merge(ctx context.Context, store Store, all *edits) error {
 	}
 	values := map[string]string{}
 	for i, changes := range all.changes {
-		// A new user gets a row even with no attributes, since only that lets an export find their families.
-		if len(changes) == 0 && (m.entity != featureclient.User || stored[i] != nil) {
+		// A new entry gets a row even with no attributes. Only that shows that an item is in the
+		// catalogue, and lets an export find a user's families.
+		if len(changes) == 0 && stored[i] != nil {
 			continue
 		}
 		if clear(values); stored[i] != nil {

@@ -23,8 +23,11 @@ type Item struct {
 	ID string
 	// Published orders the newest list, where the time of the item's earliest
 	// event stands in if it is zero. It is also the attribute "published", in
-	// Unix seconds.
-	Published  time.Time
+	// Unix seconds. No feed serves the item before then.
+	Published time.Time
+	// Expires is when feeds stop serving the item. Zero leaves the stored time, which
+	// at first is never.
+	Expires    time.Time
 	Attributes map[string]string
 }
 

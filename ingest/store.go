@@ -79,6 +79,8 @@ type Put struct {
 	Entries []Entry
 	// Manifest, unless it is nil, is the store's manifest with new names or kinds of attributes.
 	Manifest []byte
+	// Schedule has the lists, by name, that now say when items may be served. It is nil if they stay.
+	Schedule map[string][]byte
 }
 
 // An Entry is an item or a user, as it is to be stored.

@@ -32,7 +32,7 @@ func BlockListed(features Lists, name string) pipeline.Excluder {
 		first *featureclient.Entry // lists are immutable, so this identifies one
 	}
 	var last atomic.Pointer[indexed]
-	return pipeline.ExcluderFunc(pipeline.Spec{Name: "block", Mandatory: true, Err: checkListName(name)},
+	return pipeline.ExcluderFunc(pipeline.Spec{Name: "block", Mandatory: true, Catalogue: catalogueOf(features), Err: checkListName(name)},
 		func(ctx context.Context, req *pipeline.Request) (pipeline.Set, error) {
 			entries, err := readList(ctx, features, name, req)
 			if err != nil || len(entries) == 0 {

@@ -11,7 +11,7 @@ import (
 // UserVector sets into to the user's vector feature, such as an embedding that a
 // job of yours writes. For a user with none, into stays unset.
 func UserVector(features Features, feature string, into pipeline.Value[[]float32]) pipeline.Loader {
-	spec := pipeline.Spec{Name: "user_vector", Writes: keys(into), Err: wantType(features, featureclient.User, feature, pipeline.TypeVector)}
+	spec := pipeline.Spec{Name: "user_vector", Writes: keys(into), Catalogue: catalogueOf(features), Err: wantType(features, featureclient.User, feature, pipeline.TypeVector)}
 	return pipeline.LoaderFunc(spec, func(ctx context.Context, req *pipeline.Request) error {
 		user := pipeline.Data{Name: feature, Type: pipeline.TypeVector}
 		if err := features.Read(ctx, featureclient.User, []pipeline.ID{pipeline.IDOf(req.User)}, req.Now, &user); err != nil {

@@ -46,7 +46,7 @@ type (
 // and the request is degraded. So it is while a counter is being built: see
 // [pipeline.Data.Unbuilt].
 func Fetch(features Features, columns ...pipeline.Key) pipeline.Hydrator {
-	f := &fetch{features: features, spec: pipeline.Spec{Name: "fetch", Writes: columns}}
+	f := &fetch{features: features, spec: pipeline.Spec{Name: "fetch", Writes: columns, Catalogue: catalogueOf(features)}}
 	schema := features.Schema()
 	for _, column := range columns {
 		if f.spec.Err = f.add(schema, column); f.spec.Err != nil {
@@ -235,8 +235,18 @@ func (f *fetch) hydrate(ctx context.Context, req *pipeline.Request, b *pipeline.
 		return err
 	}
 	j, err := f.join(ctx, req, b, r.Keying)
-	if err != nil || len(j.ids) == 0 {
+	if err != nil {
 		return err
+	}
+	for row, unread := range j.unread {
+		for _, column := range r.columns {
+			if unread {
+				b.Data(column).MarkUnread(row)
+			}
+		}
+	}
+	if len(j.ids) == 0 {
+		return nil
 	}
 	for i, column := range r.columns {
 		into[i] = &pipeline.Data{Name: r.names[i], Type: column.Type()}
@@ -256,9 +266,25 @@ func (f *fetch) read(ctx context.Context, req *pipeline.Request, entity string, 
 	err = f.features.Read(ctx, entity, ids, req.Now, into...)
 	if errors.Is(err, featureclient.ErrPartial) {
 		req.Degrade(err)
+		suspectMissing(into)
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// suspectMissing marks every missing value of a partial read as unread, unless the reader has
+// said which ones are.
+func suspectMissing(columns []*pipeline.Data) {
+	if slices.ContainsFunc(columns, func(d *pipeline.Data) bool { return d.Unread != nil }) {
+		return
+	}
+	for _, d := range columns {
+		for row := range d.Len() {
+			if d.IsMissing(row) {
+				d.MarkUnread(row)
+			}
+		}
+	}
 }
 
 // A join ties the rows of a batch to the ids of an entity.
@@ -266,6 +292,7 @@ type join struct {
 	ids    []pipeline.ID // distinct
 	slots  []int         // indexes of ids, row after row
 	starts []int         // row i has slots[starts[i]:starts[i+1]]
+	unread []bool        // the rows whose attribute could not be read, or nil
 }
 
 func (f *fetch) join(ctx context.Context, req *pipeline.Request, b *pipeline.Batch, k featureclient.Keying) (join, error) {
@@ -277,6 +304,7 @@ func (f *fetch) join(ctx context.Context, req *pipeline.Request, b *pipeline.Bat
 			return j, err
 		}
 		j.byValue(values)
+		j.unread = values.Unread
 	} else {
 		step := 0
 		if j.ids = []pipeline.ID{user}; k.By == featureclient.Item {
@@ -317,6 +345,9 @@ func (j *join) spread(dst, src *pipeline.Data, whole bool) {
 		slots := j.slots[j.starts[row]:j.starts[row+1]]
 		if len(slots) == 0 {
 			continue
+		}
+		if src.Unread != nil && slices.ContainsFunc(slots, src.IsUnread) {
+			dst.MarkUnread(row)
 		}
 		switch dst.Type {
 		case pipeline.TypeFloat:

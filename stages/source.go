@@ -47,7 +47,7 @@ type entriesFunc func(context.Context, *pipeline.Request) (iter.Seq[featureclien
 type endedFunc func(ctx context.Context, listed int, offer func(featureclient.Entry) bool, out *pipeline.Candidates) error
 
 func newSource(name string, namer pipeline.Namer, entries entriesFunc) Source {
-	return Source{spec: pipeline.Spec{Name: name}, namer: namer, entries: entries}.Limit(200)
+	return Source{spec: pipeline.Spec{Name: name, Catalogue: catalogueOf(namer)}, namer: namer, entries: entries}.Limit(200)
 }
 
 // As returns s under another name, with a limit parameter of that name. It tells

@@ -16,7 +16,7 @@ import (
 )
 
 // Items yields the items of r. The id is in the column mapped to item, or else
-// in "item" or "id". The published column is optional, and every other named
+// in "item" or "id". The columns published and expires are optional, and every other named
 // column is an attribute. Missing attributes are left out.
 func Items(r io.Reader, config Config) iter.Seq2[ingest.Item, error] {
 	return convert(entries(r, featureclient.Item, config, featureclient.Schema{}, nil), entry.item)
@@ -56,10 +56,11 @@ func entries(r io.Reader, entity string, config Config, schema featureclient.Sch
 	}
 	id := idField(entity, config.Columns.User)
 	published := newField("published", config.Columns.Published, false)
+	expires := newField("expires", config.Columns.Expires, false)
 	fields := []*field{id}
 	if entity == featureclient.Item {
 		id = idField(entity, config.Columns.Item)
-		fields = []*field{id, published}
+		fields = []*field{id, published, expires}
 	}
 	attrs := &attributes{fields: fields, declared: declare(entity, config, schema), known: map[string]*attribute{}}
 	checker := ingest.NewChecker(schema)
@@ -71,6 +72,11 @@ func entries(r io.Reader, entity string, config Config, schema featureclient.Sch
 		if published.seen && !published.Missing() {
 			if e.Published, err = parseTime(published.Text()); err != nil {
 				return e, published.Errorf("%w", err)
+			}
+		}
+		if expires.seen && !expires.Missing() {
+			if e.Expires, err = parseTime(expires.Text()); err != nil {
+				return e, expires.Errorf("%w", err)
 			}
 		}
 		if err := attrs.read(t, &e); err != nil {

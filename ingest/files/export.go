@@ -71,6 +71,10 @@ func Export(ctx context.Context, store Store, features *featureclient.Client, to
 		return name
 	}
 	user, item, published := columnFor("user", users), columnFor("item", items), columnFor("published", items)
+	var expires string
+	if items.expiring || items.has("expires") { // An import would take such an attribute for the time.
+		expires = columnFor("expires", items)
+	}
 	done := Exported{Columns: strings.Join(mapping, ",")}
 
 	if eventsFile != nil {
@@ -80,13 +84,13 @@ func Export(ctx context.Context, store Store, features *featureclient.Client, to
 		done.Events = eventsFile.rows
 	}
 	if itemsFile != nil {
-		if err := items.write(ctx, itemsFile, item, published); err != nil {
+		if err := items.write(ctx, itemsFile, item, published, expires); err != nil {
 			return Exported{}, fmt.Errorf("export items to %s: %w", to.Items, err)
 		}
 		done.Items = itemsFile.rows
 	}
 	if usersFile != nil {
-		if err := users.write(ctx, usersFile, user, ""); err != nil {
+		if err := users.write(ctx, usersFile, user, "", ""); err != nil {
 			return Exported{}, fmt.Errorf("export users to %s: %w", to.Users, err)
 		}
 		done.Users, done.Unnamed = usersFile.rows, users.unnamed

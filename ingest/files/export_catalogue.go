@@ -26,6 +26,7 @@ type catalogueExport struct {
 	attributes []string // by [attr.Key], in order
 	families   []featureclient.FamilyFeature
 	unnamed    int
+	expiring   bool // some item has a time of expiry
 }
 
 // survey reads all once, to learn which columns its file needs.
@@ -39,6 +40,7 @@ func survey(entity string, features *featureclient.Client, now time.Time, all it
 		if item.ID == "" {
 			c.unnamed++
 		}
+		c.expiring = c.expiring || !item.Expires.IsZero()
 		for name := range item.Attributes {
 			names[attr.Key(name)] = true
 		}
@@ -60,11 +62,14 @@ func (c *catalogueExport) has(name string) bool {
 		slices.ContainsFunc(c.families, func(f featureclient.FamilyFeature) bool { return attr.Key(f.Name) == name })
 }
 
-// write fills a file, which has no column of publication if its name is empty.
-func (c *catalogueExport) write(ctx context.Context, file *output, idColumn, publishedColumn string) error {
+// write fills a file, which has no column of publication, or of expiry, if its name is empty.
+func (c *catalogueExport) write(ctx context.Context, file *output, idColumn, publishedColumn, expiresColumn string) error {
 	headings := []table.Heading{{Name: idColumn}}
 	if publishedColumn != "" {
 		headings = append(headings, table.Heading{Name: publishedColumn, Type: table.Time})
+	}
+	if expiresColumn != "" {
+		headings = append(headings, table.Heading{Name: expiresColumn, Type: table.Time})
 	}
 	places := map[string]int{}
 	for _, name := range c.attributes {
@@ -83,6 +88,9 @@ func (c *catalogueExport) write(ctx context.Context, file *output, idColumn, pub
 		clear(row)
 		if row[0] = item.ID; !item.Published.IsZero() {
 			row[1] = item.Published
+		}
+		if !item.Expires.IsZero() {
+			row[2] = item.Expires
 		}
 		for name, text := range item.Attributes {
 			place, ok := places[attr.Key(name)]

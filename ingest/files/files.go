@@ -51,6 +51,8 @@ type Columns struct {
 	ID string
 	// Published is the column of the time at which an item came out.
 	Published string
+	// Expires is the column of the time at which feeds stop serving an item.
+	Expires string
 }
 
 // byPosition reports whether the columns of events are given by position. Every event
@@ -62,7 +64,7 @@ func ParseColumns(text string) (Columns, error) {
 	var c Columns
 	fields := map[string]*string{
 		"user": &c.User, "item": &c.Item, "action": &c.Action, "time": &c.Time,
-		"value": &c.Value, "id": &c.ID, "published": &c.Published,
+		"value": &c.Value, "id": &c.ID, "published": &c.Published, "expires": &c.Expires,
 	}
 	for pair := range strings.SplitSeq(text, ",") {
 		if strings.TrimSpace(pair) == "" {
@@ -74,7 +76,7 @@ func ParseColumns(text string) (Columns, error) {
 		case column == "":
 			return Columns{}, fmt.Errorf("columns: %q is not FIELD=COLUMN, such as user=userId", pair)
 		case field == nil:
-			return Columns{}, fmt.Errorf("columns: unknown field %q; the fields are user, item, action, time, value, id and published", name)
+			return Columns{}, fmt.Errorf("columns: unknown field %q; the fields are user, item, action, time, value, id, published and expires", name)
 		case *field != "":
 			return Columns{}, fmt.Errorf("columns: %s is given twice", name)
 		default:

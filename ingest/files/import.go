@@ -71,6 +71,9 @@ func (d *Dataset) storeItems(ctx context.Context, writer *ingest.Writer, shift t
 			if !item.Published.IsZero() {
 				batch[i].Published = item.Published.Add(shift)
 			}
+			if !item.Expires.IsZero() {
+				batch[i].Expires = item.Expires.Add(shift)
+			}
 		}
 		return writer.PutItems(ctx, batch)
 	})

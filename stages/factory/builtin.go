@@ -35,6 +35,7 @@ func builtInStages() []Kind {
 		Stage("intent", func(env Env, _ noArgs) (pipeline.Stage, error) { return stages.Intent(env.History), nil }),
 		Stage("by_pool", func(Env, noArgs) (pipeline.Stage, error) { return stages.ByPool(), nil }),
 		Stage("block", newBlock),
+		Stage("known", func(env Env, _ noArgs) (pipeline.Stage, error) { return stages.Known(env.Features), nil }),
 		Stage("fetch", newFetch),
 		Stage("where", newWhere),
 		setFilterStage("in_set", stages.InSet),

@@ -40,6 +40,9 @@ func (r *Registry) Build(env Env, f Feed) (*pipeline.Pipeline, error) {
 		}
 		list[i] = stage
 	}
+	if f.Config.Catalogue == nil && env.Features != nil {
+		f.Config.Catalogue = env.Features
+	}
 	feed, err := f.Config.New(f.Name, list...)
 	if err != nil {
 		return nil, f.placeBuildError(err)

@@ -41,7 +41,7 @@ func TestWhen(t *testing.T) {
 }
 
 func TestAConditionsParameterCanBeOverridden(t *testing.T) {
-	feed, err := build(t, factory.Env{}, []string{"given", "{stage: block, items: [1], when: {expr: params.strict, params: {strict: false}}}"})
+	feed, err := build(t, factory.Env{}, []string{"given", "{stage: block, mandatory: false, items: [1], when: {expr: params.strict, params: {strict: false}}}"})
 	check(t, err)
 	for strict, want := range map[bool]string{false: "1 2", true: "2"} {
 		if got := pageOf(t, feed, pipeline.Request{Candidates: []string{"1", "2"}, Params: pipeline.Params{"strict": strict}}); got != want {

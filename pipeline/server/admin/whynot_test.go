@@ -174,7 +174,7 @@ func TestWhyNotAnswers(t *testing.T) {
 		{"item=2", "It is on the page, in 2nd place.", []pipeline.Stage{items, scores}},
 		{"item=02", "No source offered it.", []pipeline.Stage{items}},
 		{"item=2", "block excludes it.", []pipeline.Stage{items, stages.Block("2")}},
-		{"item=2&params=block.enabled=false", "It is on the page, in 2nd place.", []pipeline.Stage{items, stages.Block("2")}},
+		{"item=2&params=block.enabled=false", "It is on the page, in 2nd place.", []pipeline.Stage{items, pipeline.Switchable(stages.Block("2"))}},
 		{"item=2&params=items.enabled=false", "No source offered it. The source items is off.", []pipeline.Stage{items}},
 		{"item=4", "No source offered it. The source broken was degraded.", []pipeline.Stage{items, broken}},
 		{"item=1", "It ranked 3rd of 3, and the page ends at 2. It was 1st until reverse moved it down.", []pipeline.Stage{items, scores, reverse}},

@@ -30,6 +30,9 @@ func (l *Ledger) Claim(ctx context.Context, rules ingest.Rules) (ingest.Ledger, 
 		if err := s.checkpoint(ctx, nil); err != nil {
 			return err
 		}
+		if err := s.scheduleConverted(ctx, rules.Clock()); err != nil {
+			return err
+		}
 		if err := s.adopt(ctx, wanted, now); err != nil {
 			return err
 		}

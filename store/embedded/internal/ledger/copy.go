@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/manifest"
+	"github.com/winnowfeed/winnow/internal/ranking/schedule"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 )
@@ -37,7 +39,7 @@ func (o *outbox) addEverything(ctx context.Context) error {
 			return nil
 		}},
 		{keys.Lists, func(key, value []byte) error {
-			if name := string(key[1:]); name != manifest.Name { // It vouches for the rest, so it goes last.
+			if name := string(key[1:]); !strings.HasPrefix(name, schedule.HeadName) && name != manifest.Name { // Those go last, in order.
 				o.addList(name, bytes.Clone(value))
 			}
 			return nil

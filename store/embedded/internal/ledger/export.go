@@ -12,6 +12,7 @@ import (
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/internal/attr"
+	"github.com/winnowfeed/winnow/internal/ranking/schedule"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 )
@@ -86,7 +87,8 @@ func (l *Ledger) textsOf(ctx context.Context, kind byte, ids []pipeline.ID) ([]s
 	return texts, nil
 }
 
-// Items yields every item, in the order that the ledger heard of them.
+// Items yields every item, in the order that the ledger heard of them. A deleted item has
+// no attributes, and expired in 1970.
 func (l *Ledger) Items(ctx context.Context) iter.Seq2[ingest.Item, error] {
 	return sequence(func(emit func(ingest.Item) error) error {
 		s := l.current.Load()
@@ -95,6 +97,10 @@ func (l *Ledger) Items(ctx context.Context) iter.Seq2[ingest.Item, error] {
 			dates []date
 		)
 		s.locked(func() { all, dates = s.items.index.IDs(), slices.Clone(s.items.dates) })
+		times, err := schedule.Load(ctx, storedLists{l.db}, nil)
+		if err != nil {
+			return err
+		}
 		for ids := range slices.Chunk(all, readStep) {
 			texts, err := s.textsOf(ctx, keys.Names, ids)
 			if err != nil {
@@ -110,6 +116,7 @@ func (l *Ledger) Items(ctx context.Context) iter.Seq2[ingest.Item, error] {
 					items[i].Published = time.UnixMilli(dates[i].millis()).UTC()
 					delete(items[i].Attributes, "published") // It is made from Published.
 				}
+				items[i].Expires = exportedExpiry(times.Find(ids[i]))
 				err = emit(items[i])
 			}
 			if dates = dates[len(ids):]; err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	lists "github.com/winnowfeed/winnow/internal/ranking"
+	"github.com/winnowfeed/winnow/internal/ranking/schedule"
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
 )
@@ -33,6 +34,8 @@ type unsent struct {
 	// sent has a hash of what was last sent under each name, for the few lists that are compared
 	// and not tracked.
 	sent map[string]uint64
+	// sentSchedule is the head of the schedule as it was last sent.
+	sentSchedule schedule.Head
 }
 
 func newUnsent(items int) *unsent {
@@ -118,6 +121,9 @@ func (s *state) publish(ctx context.Context) error {
 		markListsSent, err = out.addListsBy(ctx, u, s.unsent == nil)
 	}
 	next := newUnsent(len(s.items.dates))
+	if err == nil {
+		next.sentSchedule, err = out.addSchedule(ctx, u.sentSchedule)
+	}
 	if err == nil {
 		next.sent, err = out.addComparedLists(ctx, u.sent)
 	}

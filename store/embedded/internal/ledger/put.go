@@ -7,6 +7,7 @@ import (
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/internal/manifest"
+	"github.com/winnowfeed/winnow/internal/ranking/schedule"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
@@ -67,6 +68,9 @@ func (c *claim) Put(ctx context.Context, put ingest.Put) error {
 			return harmless(err)
 		}
 
+		if put.Schedule != nil {
+			defer c.Features.Invalidate(schedule.HeadName) // even after an error, when the write may have landed
+		}
 		if err := s.storePut(ctx, put, &edit, &groups, &n, m); err != nil {
 			return err
 		}
@@ -114,6 +118,7 @@ func (s *state) storePut(ctx context.Context, put ingest.Put, edit *itemEdit, gr
 			}
 		}
 		groups.store(b)
+		storeSchedule(b, put.Schedule)
 		if edit.store(b); m != s.manifest {
 			b.Set(keys.List(b.Key, manifest.Name), m.Encode())
 		}

@@ -1,0 +1,105 @@
+package ingest
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/winnowfeed/winnow/featureclient"
+	"github.com/winnowfeed/winnow/internal/attr"
+	"github.com/winnowfeed/winnow/internal/ranking/schedule"
+	"github.com/winnowfeed/winnow/pipeline"
+)
+
+// DeleteItems takes items out of every feed, all or none, and removes their attributes. It
+// succeeds for an id that is unknown or already deleted.
+//
+// A deleted item stays deleted whatever events and puts still arrive for it. The one exception is
+// a put whose Published is later than both the deletion and the item's earlier time of
+// publication, which starts it again with only the attributes of that put. Its events stay in
+// the log and go on counting for it and for their users, but not for its attributes' values.
+func (w *Writer) DeleteItems(ctx context.Context, ids []string) error {
+	if err := validate("ids", ids, checkItemID); err != nil {
+		return err
+	}
+	err := w.locked(ctx, func(s *setup) error {
+		edit, err := schedule.NewEdit(ctx, w.store)
+		if err != nil {
+			return err
+		}
+		now, put := s.Clock(), Put{Entity: featureclient.Item}
+		for _, id := range ids {
+			err := edit.Update(ctx, pipeline.IDOf(id), func(was schedule.Entry) schedule.Entry {
+				if was.Deleted() {
+					return was
+				}
+				put.Entries = append(put.Entries, Entry{ID: id, Attributes: attr.Encode(nil)})
+				return schedule.Deletion(max(was.From, now.UnixMilli()))
+			})
+			if err != nil {
+				return err
+			}
+		}
+		// Even an empty put is made, since the last try may have failed to reach a shared store.
+		put.Schedule = edit.Lists(now)
+		return s.ledger.Put(ctx, put)
+	})
+	if err != nil {
+		return fmt.Errorf("delete items: %w", err)
+	}
+	return nil
+}
+
+func checkItemID(id string) error {
+	if err := pipeline.CheckID(id); err != nil {
+		return fmt.Errorf("id %w", err)
+	}
+	return nil
+}
+
+// reschedule returns the lists that record the times of the items in a put. It takes out of the
+// put the items that stay deleted.
+func (e *edits) reschedule(ctx context.Context, store Store, now time.Time) (map[string][]byte, error) {
+	edit, err := schedule.NewEdit(ctx, store)
+	if err != nil {
+		return nil, err
+	}
+	kept := 0
+	for i, entry := range e.entries {
+		staysDeleted := false
+		err := edit.Update(ctx, pipeline.IDOf(entry.ID), func(was schedule.Entry) schedule.Entry {
+			next := withTimes(was, entry.Published, e.expires[entry.ID], now)
+			staysDeleted = next.Deleted()
+			return next
+		})
+		if err != nil {
+			return nil, err
+		}
+		if !staysDeleted {
+			e.entries[kept], e.changes[kept] = entry, e.changes[i]
+			kept++
+		}
+	}
+	e.entries, e.changes = e.entries[:kept], e.changes[:kept]
+	return edit.Lists(now), nil
+}
+
+// withTimes returns an item's entry after a put with these times, either of which may be zero.
+func withTimes(entry schedule.Entry, published, expires, now time.Time) schedule.Entry {
+	if entry.Deleted() {
+		if published.IsZero() || published.UnixMilli() <= entry.From {
+			return entry
+		}
+		entry.Until = schedule.Never
+	}
+	switch {
+	case published.After(now):
+		entry.From = published.UnixMilli()
+	case !published.IsZero():
+		entry.From = schedule.Always // It is out already, which takes no entry to say.
+	}
+	if !expires.IsZero() {
+		entry.Until = expires.UnixMilli()
+	}
+	return entry
+}
