@@ -91,4 +91,5 @@ func (r readOnly) Write(context.Context, []ingest.Event) (ingest.Result, error) 
 	return ingest.Result{}, r.refuse()
 }
 func (r readOnly) PutItems(context.Context, []ingest.Item) error { return r.refuse() }
+func (r readOnly) DeleteItems(context.Context, []string) error   { return r.refuse() }
 func (r readOnly) PutUsers(context.Context, []ingest.User) error { return r.refuse() }

@@ -107,7 +107,7 @@ func (c *Consumer) store(ctx context.Context, records []*kgo.Record) error {
 		what  string
 		write func() error
 	}{
-		{"items", func() error { return put(ctx, b.items, c.writer.PutItems, b.dead) }},
+		{"items", func() error { return c.changeItems(ctx, &b) }},
 		{"users", func() error { return put(ctx, b.users, c.writer.PutUsers, b.dead) }},
 		{"an erasure", func() error { return put(ctx, b.erasing, erase, b.dead) }},
 		{"dead letters", func() error { return c.bury(ctx, records, b.dead) }},
@@ -159,14 +159,14 @@ func (b *batch) add(d decoder, r *kgo.Record) error {
 			b.events = append(b.events, e)
 		}
 		return err
-	case itemType:
+	case itemType, expiringItemType, deleteItemType:
 		return collect(&b.items, r)(decode(d, r.Value, message.Object.Item, message.Item))
 	case userType:
 		return collect(&b.users, r)(decode(d, r.Value, message.Object.User, message.User))
 	case eraseType:
 		return collect(&b.erasing, r)(decode(d, r.Value, message.Object.User, message.User))
 	default:
-		return fmt.Errorf("the header %s is %.64q, and must be item, user or erase", typeHeader, recordType)
+		return fmt.Errorf("the header %s is %.64q, and must be item, expiring_item, delete_item, user or erase", typeHeader, recordType)
 	}
 }
 

@@ -32,6 +32,7 @@ type Writer interface {
 	Advance(ctx context.Context, events []ingest.Event, bookmark []byte) (ingest.Result, error)
 	Bookmark(ctx context.Context) ([]byte, error)
 	PutItems(ctx context.Context, items []ingest.Item) error
+	DeleteItems(ctx context.Context, ids []string) error
 	PutUsers(ctx context.Context, users []ingest.User) error
 	Erase(ctx context.Context, user string) error
 	Applied(ctx context.Context, keys []string) ([]bool, error)

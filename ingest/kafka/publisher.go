@@ -71,7 +71,7 @@ func (p *Publisher) Write(ctx context.Context, events []ingest.Event) (ingest.Re
 // PutItems publishes items, keyed by id so that the changes to one keep their order.
 func (p *Publisher) PutItems(ctx context.Context, items []ingest.Item) error {
 	return publish(ctx, p.conn, "items", itemType, items, func(item ingest.Item) (string, proto.Message, error) {
-		m := &winnowv1.Item{Id: item.ID, Published: timestamp(item.Published), Attributes: item.Attributes}
+		m := &winnowv1.Item{Id: item.ID, Published: timestamp(item.Published), Expires: timestamp(item.Expires), Attributes: item.Attributes}
 		_, unreadable := message.Item(m)
 		return item.ID, m, cmp.Or(p.checker.Load().Item(item), unreadable)
 	})
@@ -112,7 +112,7 @@ func publish[T any](ctx context.Context, c conn, noun, recordType string, batch 
 			return fmt.Errorf("%w: %s[%d]: %w", pipeline.ErrInvalid, noun, i, err)
 		}
 		if recordType != eventType {
-			r.Headers = []kgo.RecordHeader{{Key: typeHeader, Value: []byte(recordType)}}
+			r.Headers = []kgo.RecordHeader{{Key: typeHeader, Value: []byte(typeFor(m, recordType))}}
 		}
 		records[i] = r
 	}

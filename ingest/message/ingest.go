@@ -24,7 +24,12 @@ func (o Object) Event() *winnowv1.Event {
 
 // Item reads the fields of an item.
 func (o Object) Item() *winnowv1.Item {
-	return &winnowv1.Item{Id: o.Get("id").ID(), Published: o.Get("published").Time(), Attributes: o.Get("attributes").Attributes()}
+	return &winnowv1.Item{
+		Id:         o.Get("id").ID(),
+		Published:  o.Get("published").Time(),
+		Expires:    o.Get("expires").Time(),
+		Attributes: o.Get("attributes").Attributes(),
+	}
 }
 
 // User reads the fields of a user.
@@ -50,7 +55,11 @@ func Item(item *winnowv1.Item) (ingest.Item, error) {
 	if !ok {
 		return ingest.Item{}, errors.New("published is outside the years 1 to 9999")
 	}
-	return ingest.Item{ID: item.GetId(), Published: published, Attributes: item.GetAttributes()}, nil
+	expires, ok := Time(item.GetExpires())
+	if !ok {
+		return ingest.Item{}, errors.New("expires is outside the years 1 to 9999")
+	}
+	return ingest.Item{ID: item.GetId(), Published: published, Expires: expires, Attributes: item.GetAttributes()}, nil
 }
 
 // User converts a message, as [Event] does.

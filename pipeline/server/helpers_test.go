@@ -55,6 +55,8 @@ func (b backend) PutItems(_ context.Context, items []ingest.Item) error {
 	return nil
 }
 
+func (b backend) DeleteItems(context.Context, []string) error { return nil }
+
 func (b backend) PutUsers(_ context.Context, users []ingest.User) error {
 	b.got <- users
 	return nil

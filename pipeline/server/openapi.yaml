@@ -52,6 +52,20 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Empty"}}}
         4XX: {$ref: "#/components/responses/Refused"}
         5XX: {$ref: "#/components/responses/Failed"}
+  /v1/items/delete:
+    post:
+      operationId: deleteItems
+      summary: Delete items
+      description: They leave every feed, and lose their attributes. An id that is unknown, or already deleted, is fine.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/DeleteItemsRequest"}}}
+      responses:
+        "200":
+          description: The items are deleted.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Empty"}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
   /v1/users:
     post:
       operationId: putUsers
@@ -270,7 +284,18 @@ components:
       properties:
         id: {$ref: "#/components/schemas/ID"}
         published: {$ref: "#/components/schemas/Time"}
+        expires: {$ref: "#/components/schemas/Time"}
         attributes: {$ref: "#/components/schemas/Attributes"}
+    DeleteItemsRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        ids:
+          type: [array, "null"]
+          maxItems: 10000
+          items: {$ref: "#/components/schemas/ID"}
+      examples:
+        - ids: ["319"]
     UsersRequest:
       type: object
       additionalProperties: false

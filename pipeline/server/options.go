@@ -25,6 +25,7 @@ const (
 type Writer interface {
 	Write(ctx context.Context, events []ingest.Event) (ingest.Result, error)
 	PutItems(ctx context.Context, items []ingest.Item) error
+	DeleteItems(ctx context.Context, ids []string) error
 	PutUsers(ctx context.Context, users []ingest.User) error
 }
 

@@ -20,6 +20,8 @@ func (s *Server) routes() map[string]route {
 		"/v1/lists":    post(listRequest, s.service.PutList, emptyResponse),
 		"/v1/families": post(familyRequest, s.service.putFamily, emptyResponse),
 
+		"/v1/items/delete": post(deleteItemsRequest, s.service.DeleteItems, emptyResponse),
+
 		"/openapi.json": {method: http.MethodGet, handle: describeAPI},
 	}
 	maps.Copy(routes, s.probes())
@@ -70,7 +72,7 @@ func eventsRequest(o message.Object) *winnowv1.WriteEventsRequest {
 
 func itemsRequest(o message.Object) *winnowv1.PutItemsRequest {
 	return &winnowv1.PutItemsRequest{Items: message.List(o.Allow("items").Get("items"), maxBatch, func(v message.Value) *winnowv1.Item {
-		return v.Object().Allow("id", "published", "attributes").Item()
+		return v.Object().Allow("id", "published", "expires", "attributes").Item()
 	})}
 }
 

@@ -225,8 +225,11 @@ type Item struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Orders the newest list. When unset, the item's earliest event stands in.
-	Published     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=published,proto3" json:"published,omitempty"`
-	Attributes    map[string]string      `protobuf:"bytes,3,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// No feed serves the item before then.
+	Published  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=published,proto3" json:"published,omitempty"`
+	Attributes map[string]string      `protobuf:"bytes,3,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// When feeds stop serving the item. Unset leaves the stored time.
+	Expires       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires,proto3" json:"expires,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -278,6 +281,13 @@ func (x *Item) GetPublished() *timestamppb.Timestamp {
 func (x *Item) GetAttributes() map[string]string {
 	if x != nil {
 		return x.Attributes
+	}
+	return nil
+}
+
+func (x *Item) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
 	}
 	return nil
 }
@@ -364,6 +374,88 @@ func (*PutItemsResponse) Descriptor() ([]byte, []int) {
 	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{5}
 }
 
+// DeleteItemsRequest holds up to 10,000 ids.
+type DeleteItemsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ids           []string               `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteItemsRequest) Reset() {
+	*x = DeleteItemsRequest{}
+	mi := &file_winnow_v1_ingest_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteItemsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteItemsRequest) ProtoMessage() {}
+
+func (x *DeleteItemsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_winnow_v1_ingest_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteItemsRequest.ProtoReflect.Descriptor instead.
+func (*DeleteItemsRequest) Descriptor() ([]byte, []int) {
+	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *DeleteItemsRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+// DeleteItemsResponse says that the items are deleted.
+type DeleteItemsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteItemsResponse) Reset() {
+	*x = DeleteItemsResponse{}
+	mi := &file_winnow_v1_ingest_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteItemsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteItemsResponse) ProtoMessage() {}
+
+func (x *DeleteItemsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_winnow_v1_ingest_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteItemsResponse.ProtoReflect.Descriptor instead.
+func (*DeleteItemsResponse) Descriptor() ([]byte, []int) {
+	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{7}
+}
+
 // User is a user's attributes.
 type User struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -375,7 +467,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_winnow_v1_ingest_proto_msgTypes[6]
+	mi := &file_winnow_v1_ingest_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -387,7 +479,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_winnow_v1_ingest_proto_msgTypes[6]
+	mi := &file_winnow_v1_ingest_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -400,7 +492,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{6}
+	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *User) GetId() string {
@@ -427,7 +519,7 @@ type PutUsersRequest struct {
 
 func (x *PutUsersRequest) Reset() {
 	*x = PutUsersRequest{}
-	mi := &file_winnow_v1_ingest_proto_msgTypes[7]
+	mi := &file_winnow_v1_ingest_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -439,7 +531,7 @@ func (x *PutUsersRequest) String() string {
 func (*PutUsersRequest) ProtoMessage() {}
 
 func (x *PutUsersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_winnow_v1_ingest_proto_msgTypes[7]
+	mi := &file_winnow_v1_ingest_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -452,7 +544,7 @@ func (x *PutUsersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutUsersRequest.ProtoReflect.Descriptor instead.
 func (*PutUsersRequest) Descriptor() ([]byte, []int) {
-	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{7}
+	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PutUsersRequest) GetUsers() []*User {
@@ -471,7 +563,7 @@ type PutUsersResponse struct {
 
 func (x *PutUsersResponse) Reset() {
 	*x = PutUsersResponse{}
-	mi := &file_winnow_v1_ingest_proto_msgTypes[8]
+	mi := &file_winnow_v1_ingest_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -483,7 +575,7 @@ func (x *PutUsersResponse) String() string {
 func (*PutUsersResponse) ProtoMessage() {}
 
 func (x *PutUsersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_winnow_v1_ingest_proto_msgTypes[8]
+	mi := &file_winnow_v1_ingest_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -496,7 +588,7 @@ func (x *PutUsersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutUsersResponse.ProtoReflect.Descriptor instead.
 func (*PutUsersResponse) Descriptor() ([]byte, []int) {
-	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{8}
+	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{10}
 }
 
 var File_winnow_v1_ingest_proto protoreflect.FileDescriptor
@@ -519,19 +611,23 @@ const file_winnow_v1_ingest_proto_rawDesc = "" +
 	"\n" +
 	"duplicates\x18\x02 \x01(\x05R\n" +
 	"duplicates\x12\x17\n" +
-	"\atoo_old\x18\x03 \x01(\x05R\x06tooOld\"\xd0\x01\n" +
+	"\atoo_old\x18\x03 \x01(\x05R\x06tooOld\"\x86\x02\n" +
 	"\x04Item\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x128\n" +
 	"\tpublished\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tpublished\x12?\n" +
 	"\n" +
 	"attributes\x18\x03 \x03(\v2\x1f.winnow.v1.Item.AttributesEntryR\n" +
-	"attributes\x1a=\n" +
+	"attributes\x124\n" +
+	"\aexpires\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"8\n" +
 	"\x0fPutItemsRequest\x12%\n" +
 	"\x05items\x18\x01 \x03(\v2\x0f.winnow.v1.ItemR\x05items\"\x12\n" +
-	"\x10PutItemsResponse\"\x96\x01\n" +
+	"\x10PutItemsResponse\"&\n" +
+	"\x12DeleteItemsRequest\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"\x15\n" +
+	"\x13DeleteItemsResponse\"\x96\x01\n" +
 	"\x04User\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12?\n" +
 	"\n" +
@@ -542,10 +638,11 @@ const file_winnow_v1_ingest_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"8\n" +
 	"\x0fPutUsersRequest\x12%\n" +
 	"\x05users\x18\x01 \x03(\v2\x0f.winnow.v1.UserR\x05users\"\x12\n" +
-	"\x10PutUsersResponse2\xe7\x01\n" +
+	"\x10PutUsersResponse2\xb5\x02\n" +
 	"\rIngestService\x12L\n" +
 	"\vWriteEvents\x12\x1d.winnow.v1.WriteEventsRequest\x1a\x1e.winnow.v1.WriteEventsResponse\x12C\n" +
-	"\bPutItems\x12\x1a.winnow.v1.PutItemsRequest\x1a\x1b.winnow.v1.PutItemsResponse\x12C\n" +
+	"\bPutItems\x12\x1a.winnow.v1.PutItemsRequest\x1a\x1b.winnow.v1.PutItemsResponse\x12L\n" +
+	"\vDeleteItems\x12\x1d.winnow.v1.DeleteItemsRequest\x1a\x1e.winnow.v1.DeleteItemsResponse\x12C\n" +
 	"\bPutUsers\x12\x1a.winnow.v1.PutUsersRequest\x1a\x1b.winnow.v1.PutUsersResponseB7Z5github.com/winnowfeed/winnow/proto/winnow/v1;winnowv1b\x06proto3"
 
 var (
@@ -560,7 +657,7 @@ func file_winnow_v1_ingest_proto_rawDescGZIP() []byte {
 	return file_winnow_v1_ingest_proto_rawDescData
 }
 
-var file_winnow_v1_ingest_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_winnow_v1_ingest_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_winnow_v1_ingest_proto_goTypes = []any{
 	(*Event)(nil),                 // 0: winnow.v1.Event
 	(*WriteEventsRequest)(nil),    // 1: winnow.v1.WriteEventsRequest
@@ -568,32 +665,37 @@ var file_winnow_v1_ingest_proto_goTypes = []any{
 	(*Item)(nil),                  // 3: winnow.v1.Item
 	(*PutItemsRequest)(nil),       // 4: winnow.v1.PutItemsRequest
 	(*PutItemsResponse)(nil),      // 5: winnow.v1.PutItemsResponse
-	(*User)(nil),                  // 6: winnow.v1.User
-	(*PutUsersRequest)(nil),       // 7: winnow.v1.PutUsersRequest
-	(*PutUsersResponse)(nil),      // 8: winnow.v1.PutUsersResponse
-	nil,                           // 9: winnow.v1.Item.AttributesEntry
-	nil,                           // 10: winnow.v1.User.AttributesEntry
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*DeleteItemsRequest)(nil),    // 6: winnow.v1.DeleteItemsRequest
+	(*DeleteItemsResponse)(nil),   // 7: winnow.v1.DeleteItemsResponse
+	(*User)(nil),                  // 8: winnow.v1.User
+	(*PutUsersRequest)(nil),       // 9: winnow.v1.PutUsersRequest
+	(*PutUsersResponse)(nil),      // 10: winnow.v1.PutUsersResponse
+	nil,                           // 11: winnow.v1.Item.AttributesEntry
+	nil,                           // 12: winnow.v1.User.AttributesEntry
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 }
 var file_winnow_v1_ingest_proto_depIdxs = []int32{
-	11, // 0: winnow.v1.Event.time:type_name -> google.protobuf.Timestamp
+	13, // 0: winnow.v1.Event.time:type_name -> google.protobuf.Timestamp
 	0,  // 1: winnow.v1.WriteEventsRequest.events:type_name -> winnow.v1.Event
-	11, // 2: winnow.v1.Item.published:type_name -> google.protobuf.Timestamp
-	9,  // 3: winnow.v1.Item.attributes:type_name -> winnow.v1.Item.AttributesEntry
-	3,  // 4: winnow.v1.PutItemsRequest.items:type_name -> winnow.v1.Item
-	10, // 5: winnow.v1.User.attributes:type_name -> winnow.v1.User.AttributesEntry
-	6,  // 6: winnow.v1.PutUsersRequest.users:type_name -> winnow.v1.User
-	1,  // 7: winnow.v1.IngestService.WriteEvents:input_type -> winnow.v1.WriteEventsRequest
-	4,  // 8: winnow.v1.IngestService.PutItems:input_type -> winnow.v1.PutItemsRequest
-	7,  // 9: winnow.v1.IngestService.PutUsers:input_type -> winnow.v1.PutUsersRequest
-	2,  // 10: winnow.v1.IngestService.WriteEvents:output_type -> winnow.v1.WriteEventsResponse
-	5,  // 11: winnow.v1.IngestService.PutItems:output_type -> winnow.v1.PutItemsResponse
-	8,  // 12: winnow.v1.IngestService.PutUsers:output_type -> winnow.v1.PutUsersResponse
-	10, // [10:13] is the sub-list for method output_type
-	7,  // [7:10] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	13, // 2: winnow.v1.Item.published:type_name -> google.protobuf.Timestamp
+	11, // 3: winnow.v1.Item.attributes:type_name -> winnow.v1.Item.AttributesEntry
+	13, // 4: winnow.v1.Item.expires:type_name -> google.protobuf.Timestamp
+	3,  // 5: winnow.v1.PutItemsRequest.items:type_name -> winnow.v1.Item
+	12, // 6: winnow.v1.User.attributes:type_name -> winnow.v1.User.AttributesEntry
+	8,  // 7: winnow.v1.PutUsersRequest.users:type_name -> winnow.v1.User
+	1,  // 8: winnow.v1.IngestService.WriteEvents:input_type -> winnow.v1.WriteEventsRequest
+	4,  // 9: winnow.v1.IngestService.PutItems:input_type -> winnow.v1.PutItemsRequest
+	6,  // 10: winnow.v1.IngestService.DeleteItems:input_type -> winnow.v1.DeleteItemsRequest
+	9,  // 11: winnow.v1.IngestService.PutUsers:input_type -> winnow.v1.PutUsersRequest
+	2,  // 12: winnow.v1.IngestService.WriteEvents:output_type -> winnow.v1.WriteEventsResponse
+	5,  // 13: winnow.v1.IngestService.PutItems:output_type -> winnow.v1.PutItemsResponse
+	7,  // 14: winnow.v1.IngestService.DeleteItems:output_type -> winnow.v1.DeleteItemsResponse
+	10, // 15: winnow.v1.IngestService.PutUsers:output_type -> winnow.v1.PutUsersResponse
+	12, // [12:16] is the sub-list for method output_type
+	8,  // [8:12] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_winnow_v1_ingest_proto_init() }
@@ -608,7 +710,7 @@ func file_winnow_v1_ingest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_winnow_v1_ingest_proto_rawDesc), len(file_winnow_v1_ingest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	IngestService_WriteEvents_FullMethodName = "/winnow.v1.IngestService/WriteEvents"
 	IngestService_PutItems_FullMethodName    = "/winnow.v1.IngestService/PutItems"
+	IngestService_DeleteItems_FullMethodName = "/winnow.v1.IngestService/DeleteItems"
 	IngestService_PutUsers_FullMethodName    = "/winnow.v1.IngestService/PutUsers"
 )
 
@@ -35,6 +36,9 @@ type IngestServiceClient interface {
 	// PutItems adds or updates items. Attributes are merged by name, and an
 	// empty value removes one.
 	PutItems(ctx context.Context, in *PutItemsRequest, opts ...grpc.CallOption) (*PutItemsResponse, error)
+	// DeleteItems takes items out of every feed. An id that is unknown, or
+	// already deleted, is fine.
+	DeleteItems(ctx context.Context, in *DeleteItemsRequest, opts ...grpc.CallOption) (*DeleteItemsResponse, error)
 	// PutUsers stores users' attributes, by the rules of PutItems.
 	PutUsers(ctx context.Context, in *PutUsersRequest, opts ...grpc.CallOption) (*PutUsersResponse, error)
 }
@@ -67,6 +71,16 @@ func (c *ingestServiceClient) PutItems(ctx context.Context, in *PutItemsRequest,
 	return out, nil
 }
 
+func (c *ingestServiceClient) DeleteItems(ctx context.Context, in *DeleteItemsRequest, opts ...grpc.CallOption) (*DeleteItemsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteItemsResponse)
+	err := c.cc.Invoke(ctx, IngestService_DeleteItems_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *ingestServiceClient) PutUsers(ctx context.Context, in *PutUsersRequest, opts ...grpc.CallOption) (*PutUsersResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PutUsersResponse)
@@ -88,6 +102,9 @@ type IngestServiceServer interface {
 	// PutItems adds or updates items. Attributes are merged by name, and an
 	// empty value removes one.
 	PutItems(context.Context, *PutItemsRequest) (*PutItemsResponse, error)
+	// DeleteItems takes items out of every feed. An id that is unknown, or
+	// already deleted, is fine.
+	DeleteItems(context.Context, *DeleteItemsRequest) (*DeleteItemsResponse, error)
 	// PutUsers stores users' attributes, by the rules of PutItems.
 	PutUsers(context.Context, *PutUsersRequest) (*PutUsersResponse, error)
 	mustEmbedUnimplementedIngestServiceServer()
@@ -105,6 +122,9 @@ func (UnimplementedIngestServiceServer) WriteEvents(context.Context, *WriteEvent
 }
 func (UnimplementedIngestServiceServer) PutItems(context.Context, *PutItemsRequest) (*PutItemsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutItems not implemented")
+}
+func (UnimplementedIngestServiceServer) DeleteItems(context.Context, *DeleteItemsRequest) (*DeleteItemsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteItems not implemented")
 }
 func (UnimplementedIngestServiceServer) PutUsers(context.Context, *PutUsersRequest) (*PutUsersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutUsers not implemented")
@@ -166,6 +186,24 @@ func _IngestService_PutItems_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _IngestService_DeleteItems_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteItemsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IngestServiceServer).DeleteItems(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IngestService_DeleteItems_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IngestServiceServer).DeleteItems(ctx, req.(*DeleteItemsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _IngestService_PutUsers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PutUsersRequest)
 	if err := dec(in); err != nil {
@@ -198,6 +236,10 @@ var IngestService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PutItems",
 			Handler:    _IngestService_PutItems_Handler,
+		},
+		{
+			MethodName: "DeleteItems",
+			Handler:    _IngestService_DeleteItems_Handler,
 		},
 		{
 			MethodName: "PutUsers",
