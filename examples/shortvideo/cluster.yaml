@@ -13,10 +13,11 @@ features:
     - {name: creator, type: label}
 
 feeds:
-  # The stages of these three are in Go.
+  # The stages of these are in Go.
   home: {fields: [title, creator]}
   following: {fields: [title, creator]}
   related: {fields: [title, creator]}
+  endless: {params: {seen.repeat_oldest: true}}
   # This one orders the caller's own candidates, such as search results, and hides none.
   rerank:
     pipeline: [given, {stage: fetch, features: [views_7d, likes_7d]}, quality, top]
