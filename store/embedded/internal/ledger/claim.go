@@ -111,7 +111,8 @@ func (s *state) adopt(ctx context.Context, wanted plan, now int64) error {
 	empty := s.LogStart == s.LogEnd && s.Trimmed == nil
 	err = s.storePlan(ctx, func(b *kv.Batch) error {
 		for _, e := range old.Entities {
-			if wanted.entity(e.Name) == nil && !empty {
+			// The rows of an attribute are left to the sweep, which may have to keep their traces.
+			if wanted.entity(e.Name) == nil && e.Type == 0 && !empty {
 				b.DeletePrefix(keys.Text(nil, keys.Counters, e.Name))
 			}
 		}
@@ -146,6 +147,8 @@ func (p *plan) inherit(e, old *entity, start cursor, now int64) {
 	}
 	wanted := e.Series
 	e.Series = nil
+	// A shared store's minimums and maximums are as wrong as those of the series that is replaced.
+	replacesLoose := false
 	for _, w := range wanted {
 		suits := func(s *series) bool {
 			return s.sameEvents(w) && s.Reach >= w.Reach && (!s.ByMinute || s.Horizon <= now) && (!w.Extremes || !s.Loose)
@@ -157,6 +160,7 @@ func (p *plan) inherit(e, old *entity, start cursor, now int64) {
 		} else {
 			p.LastSeries++
 			w.Number, w.Next = p.LastSeries, start
+			replacesLoose = replacesLoose || slices.ContainsFunc(old.Series, func(s *series) bool { return s.Loose && s.sameEvents(w) })
 		}
 		// A series that falls short goes on serving shorter windows until the next is whole.
 		if standIn := old.serving(w.Hash, w.ByMinute); standIn != nil && !next.Next.whole() {
@@ -170,8 +174,8 @@ func (p *plan) inherit(e, old *entity, start cursor, now int64) {
 		return
 	}
 	served := *old.Served
-	e.Copying = !covers(served, e.Wanted, now)
-	if old.Copying && sameTiles(old.Wanted, e.Wanted) {
+	e.Copying = old.Copying || replacesLoose || !covers(served, e.Wanted, now)
+	if old.Copying && !replacesLoose && sameTiles(old.Wanted, e.Wanted) {
 		e.CopyFrom, e.Copied = old.CopyFrom, old.Copied
 	}
 	served.Filters = slices.DeleteFunc(slices.Clone(served.Filters), func(hash uint64) bool { return !slices.Contains(e.Wanted.Filters, hash) })

@@ -18,11 +18,9 @@ import (
 // This file sends a shared store more than what has changed: all the rows of an entity that has
 // a new counter, or everything, for a shared store that is new or was left behind.
 
-// addEverything adds all that the ledger has, but for the lists that are compared.
+// addEverything adds all that the ledger has, but for the lists that are compared. It scans
+// the disk, so nothing may be pending.
 func (o *outbox) addEverything(ctx context.Context) error {
-	if err := o.store(ctx, nil); err != nil { // So a scan of the disk misses nothing.
-		return err
-	}
 	var lastUser string
 	for _, kind := range []struct {
 		prefix byte

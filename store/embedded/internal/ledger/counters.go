@@ -234,7 +234,8 @@ func (e *entity) appendTile(dst []byte, r *row, key tile.Key) []byte {
 			cells = append(cells, tile.Cell{Filter: hash, Count: uint64(c.count), Valued: t.valued, Sum: c.sum, Min: c.min, Max: c.max})
 		}
 	}
-	if len(cells) == 0 {
+	// A tile with no cells replaces what a series that is no longer kept has left there.
+	if len(cells) == 0 && !slices.ContainsFunc(r.timelines, func(t timeline) bool { return t.search(from) < t.search(to) }) {
 		return dst
 	}
 	return tile.AppendRow(dst, cells)

@@ -37,6 +37,7 @@ func (s *state) moveEvents(ctx context.Context, attribute string, moves map[uint
 		}
 		var changed []pipeline.ID
 		err := scanEventsOf(ctx, s, moves, func(position uint64, r *record, m move) {
+			s.pending.events++ // A restart would read it again, even if no series counts it.
 			// A series that is being built will come to the later events by itself.
 			matched = e.matching(matched[:0], r, func(c cursor) bool { return c.has(position) })
 			if len(matched) == 0 {
@@ -44,7 +45,6 @@ func (s *state) moveEvents(ctx context.Context, attribute string, moves map[uint
 			}
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.pending.events++
 			for _, value := range m.To {
 				changed = append(changed, e.idFor(r, value))
 				s.addToRow(rowKey{e, e.idFor(r, value)}, matched, r.minute(), r.cell())

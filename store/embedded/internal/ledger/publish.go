@@ -109,6 +109,9 @@ func (s *state) publish(ctx context.Context) error {
 	out, u := &outbox{state: s}, s.unsent
 	var err error
 	if u == nil {
+		if err := s.store(ctx, nil); err != nil {
+			return err // Unlike a failure to send, this is not harmless.
+		}
 		u, err = newUnsent(0), out.addEverything(ctx)
 	} else {
 		err = out.addUnsent(ctx, u)
@@ -338,6 +341,7 @@ func (o *outbox) addComparedLists(ctx context.Context, sent map[string]uint64) (
 	hashes := make(map[string]uint64, len(all))
 	for name, blob := range all {
 		if hashes[name] = xxhash.Sum64(blob); blob != nil && hashes[name] != sent[name] {
+			delete(sent, name) // If the copy fails, the shared store may have either version.
 			o.addList(name, blob)
 		}
 	}

@@ -87,7 +87,10 @@ func (c *claim) Put(ctx context.Context, put ingest.Put) error {
 			s.manifest = m
 			c.Features.Invalidate() // Counters on a new attribute go from missing to 0, with no row written.
 		}
-		return s.publishUnlessBulk(ctx)
+		if err := s.publishUnlessBulk(ctx); err != nil {
+			return err
+		}
+		return s.checkpointIfDue(ctx) // Otherwise a restart would repeat a move of any size.
 	})
 }
 
@@ -137,6 +140,7 @@ func (s *state) applyNote(ctx context.Context, n *note, toRepair repairs) error 
 		s.unsent.markAttributes(n.Entity, id)
 	}
 	for attribute, moves := range n.Moves {
+		s.pending.events += len(moves)
 		if err := s.moveEvents(ctx, attribute, moves, toRepair); err != nil {
 			return fmt.Errorf("move counts to the new values of %s: %w", attribute, err)
 		}
@@ -146,12 +150,19 @@ func (s *state) applyNote(ctx context.Context, n *note, toRepair repairs) error 
 
 func (s *state) replayNotes(ctx context.Context) (repairs, error) {
 	toRepair := repairs{}
-	return toRepair, s.db.Scan(ctx, []byte{keys.Notes}, nil, func(key, value []byte) (bool, error) {
+	return toRepair, s.scanNotes(ctx, func(number uint64, n *note) error {
+		s.notes = number + 1
+		return s.applyNote(ctx, n, toRepair)
+	})
+}
+
+// scanNotes passes the notes since the last checkpoint to visit, in order.
+func (s *state) scanNotes(ctx context.Context, visit func(number uint64, n *note) error) error {
+	return s.db.Scan(ctx, []byte{keys.Notes}, nil, func(key, value []byte) (bool, error) {
 		var n note
 		if err := decodeJSON(value, &n); err != nil {
 			return false, fmt.Errorf("note %d: %w", keys.Tail(key, 1), err)
 		}
-		s.notes = keys.Tail(key, 1) + 1
-		return true, s.applyNote(ctx, &n, toRepair)
+		return true, visit(keys.Tail(key, 1), &n)
 	})
 }

@@ -99,8 +99,12 @@ func (l *Ledger) load(ctx context.Context) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
+	checkpointEnd := s.LogEnd
 	err = s.scanLog(ctx, s.LogEnd, func(b *block) (bool, error) { return true, s.apply(ctx, b) })
 	if err != nil {
+		return nil, err
+	}
+	if err := s.markFormerRows(ctx, checkpointEnd); err != nil {
 		return nil, err
 	}
 	return s, s.repairExtremes(ctx, repairs)
@@ -138,6 +142,8 @@ func EncodeJSON(value any) []byte {
 
 var errReplaced = fmt.Errorf("%w: the store has just recovered from a failed write", pipeline.ErrUnavailable)
 
+var errLost = fmt.Errorf("%w: the disk has lost writes that were not synced; open the store again", pipeline.ErrUnavailable)
+
 // read is how a value is put together from its stored part and its pending part. It calls
 // fetch on a view of the disk, and then combine under the mutex, with the changes that
 // this view lacks. If a checkpoint comes between the two, it starts again.
@@ -145,7 +151,7 @@ var errReplaced = fmt.Errorf("%w: the store has just recovered from a failed wri
 // While a checkpoint is being written, the view may have the pending changes already.
 // Then combine gets an empty set in their place, and must cache nothing.
 func (s *state) read(ctx context.Context, fetch func(kv.View) error, combine func(*pending) error) error {
-	for {
+	for least := uint64(0); ; {
 		var number uint64
 		err := s.db.Read(ctx, func(v kv.View) error {
 			value, err := v.Get([]byte{keys.CheckpointNumber})
@@ -157,9 +163,13 @@ func (s *state) read(ctx context.Context, fetch func(kv.View) error, combine fun
 		if err != nil {
 			return err
 		}
+		if number < least {
+			return errLost
+		}
 		if done, err := s.combineAt(number, combine); done {
 			return err
 		}
+		least = number + 1 // A later checkpoint has been written, so the next view must have it.
 	}
 }
 

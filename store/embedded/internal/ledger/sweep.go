@@ -78,13 +78,24 @@ func (l *Ledger) rewrite(ctx context.Context, prefix []byte, edit func(s *state,
 // sweepCounters folds each row, and leaves out the minutes that have expired and the series
 // that are no longer kept.
 func (c *claim) sweepCounters(ctx context.Context) error {
+	linked, err := c.ledger.hasKeys(ctx, []byte{keys.Link})
+	if err != nil {
+		return err
+	}
 	var r row
-	err := c.ledger.rewrite(ctx, []byte{keys.Counters}, func(s *state, dst, key, value []byte) ([]byte, error) {
+	err = c.ledger.rewrite(ctx, []byte{keys.Counters}, func(s *state, dst, key, value []byte) ([]byte, error) {
 		e := s.entity(keys.TextAt(key, 1))
-		if err := r.decode(value); err != nil || e == nil {
+		if err := r.decode(value); err != nil {
 			return dst, err
 		}
-		for _, series := range e.Series {
+		var kept []*series
+		if e != nil {
+			kept = e.Series
+		}
+		if linked && (e == nil || e.Type != 0) {
+			dst = r.appendTrace(dst, kept)
+		}
+		for _, series := range kept {
 			if t := r.find(series.Number); t != nil && series.ByMinute {
 				dst = t.encode(dst, t.search(series.Horizon-series.Reach))
 			} else if t != nil {
