@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"iter"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -94,42 +93,6 @@ func (s *state) topAt(ctx context.Context, name string, minute int64) (t *top, e
 		return nil, nil
 	}
 	return t, s.check(ctx, t)
-}
-
-// walk yields a list a few entries at a time, so that it holds the mutex only briefly and
-// copies only what is used. Each step goes on from the last entry, so none comes twice
-// because of a write meanwhile, though an item that such a write lifts past that entry is missed.
-func (s *state) walk(t *top, yield func(featureclient.Entry) bool) {
-	const step = 256
-	left := math.MaxInt
-	if t.Window > 0 {
-		left = windowLength
-	}
-	var buffer [step]featureclient.Entry
-	for entries, passed := buffer[:0], 0; left > 0; left -= len(entries) {
-		s.mu.Lock()
-		from := 0
-		if passed > 0 {
-			last := entries[len(entries)-1]
-			t.best(&s.items, passed+step)
-			if from = t.position(last); from < len(t.order) && t.order[from].Entry == last {
-				from++
-			}
-		}
-		order := t.best(&s.items, from+min(step, left))
-		entries = entriesOf(entries[:0], order[min(from, len(order)):])
-		passed = from + len(entries)
-		s.mu.Unlock()
-
-		for _, e := range entries {
-			if !yield(e) {
-				return
-			}
-		}
-		if len(entries) < step {
-			return
-		}
-	}
 }
 
 // shards returns a top list in the form that a shared store keeps, by the names of its shards.
