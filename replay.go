@@ -37,7 +37,7 @@ type ReplayInput struct {
 //
 // The stores are in memory and start empty. Replay touches neither the config's data
 // folder and servers nor the stores that opts give. Its requests have no seeds,
-// candidates or attributes.
+// candidates or attributes, so it refuses a feed with a stage that needs the first two.
 func Replay(ctx context.Context, cfg Config, in ReplayInput, opts ...Option) (_ *replay.Result, err error) {
 	if in.Data == nil {
 		return nil, errors.New("there is nothing to replay: set ReplayInput.Data")
@@ -66,6 +66,9 @@ func Replay(ctx context.Context, cfg Config, in ReplayInput, opts ...Option) (_ 
 	feed, err := world.buildFeed(ctx, plan, world.jobs)
 	if err != nil {
 		return nil, err
+	}
+	if err := feed.CheckPlainRequests(); err != nil {
+		return nil, fmt.Errorf("feed %s cannot be replayed: %w, and past events do not say what they were", feed.Name(), err)
 	}
 	baseline, err := world.mostPopular(feed)
 	if err != nil {

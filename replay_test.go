@@ -128,6 +128,19 @@ func TestReplayNamesTheFeedsThatExist(t *testing.T) {
 	}
 }
 
+func TestReplayRefusesAFeedThatNeedsMoreThanAUser(t *testing.T) {
+	for list, want := range map[string]string{
+		"[given]":                                "stage given needs the request's candidates",
+		"[popular, {stage: similar, to: seeds}]": "stage similar needs the request's seeds",
+		"[popular, {stage: similar, to: seeds, when: len(request.seeds) > 0}]": "<nil>",
+	} {
+		cfg, _ := configFile(t, "pipeline: "+list)
+		if _, err := winnow.Replay(t.Context(), cfg, winnow.ReplayInput{Data: loadVisits(t)}); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", list, err, want)
+		}
+	}
+}
+
 func TestReplayRunsAGoFeedsJobsOnItsOwnClock(t *testing.T) {
 	var runs []time.Time
 	feed := winnow.Feed("home", func(env winnow.Env) []pipeline.Stage {

@@ -34,6 +34,9 @@ type Spec struct {
 	// Catalogue, unless it is nil, is that of the store which the stage reads. The pipeline
 	// serves nothing that it withholds.
 	Catalogue Catalogue
+	// Needs names what the caller must put in a request for the stage to be of any use,
+	// such as "seeds". A replay, whose requests have only a user, refuses such a stage.
+	Needs string
 	// Err is a mistake in how the stage was made, for [New] to report. It lets
 	// a constructor be called inside the list of stages.
 	Err error

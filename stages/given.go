@@ -11,7 +11,7 @@ import (
 // and however busy the server is. The source score falls from 1 for the first, to 1/2
 // for the second, and so on.
 func Given() pipeline.Source {
-	return pipeline.SourceFunc(pipeline.Spec{Name: "given"},
+	return pipeline.SourceFunc(pipeline.Spec{Name: "given", Needs: "candidates"},
 		func(_ context.Context, req *pipeline.Request, out *pipeline.Candidates) error {
 			for i, id := range req.Candidates {
 				out.AddText(id, 1/float64(i+1))

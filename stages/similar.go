@@ -39,7 +39,7 @@ func Similar(features Lists) Source {
 // this". It never offers a seed itself, and offers nothing if the request has no seeds.
 func SimilarToSeeds(features Lists) Source {
 	var blenders sync.Pool
-	return newSource("similar", features, func(ctx context.Context, req *pipeline.Request) (iter.Seq[featureclient.Entry], error) {
+	s := newSource("similar", features, func(ctx context.Context, req *pipeline.Request) (iter.Seq[featureclient.Entry], error) {
 		seeds := make([]pipeline.ID, 0, len(req.Seeds))
 		names := make([]string, 0, len(req.Seeds))
 		for _, text := range req.Seeds {
@@ -50,6 +50,8 @@ func SimilarToSeeds(features Lists) Source {
 		neighbours, err := features.Lists(ctx, names...)
 		return blend(&blenders, neighbours, seeds), err
 	})
+	s.spec.Needs = "seeds"
+	return s
 }
 
 // A blender is the working memory of blend.
