@@ -153,6 +153,9 @@ func TestDataIsNeverTakenForTheHeader(t *testing.T) {
 		"7,br,25\n8,id,31\n9,in,40\n",
 		"ann,id,25\nbob,br,31\n",
 		"1,Toy Story,Animation\n2,Heat,Crime\n",
+		"a1,Kopi,id\na2,Tea,en\n",
+		"tea,item,drinks\nset,bundle,gifts\ncup,item,kitchen\n",
+		"f47ac10b-58cc-4372-a567-0e02b2c3d479,Kopi,id\n9c858901-8a57-4791-81fe-4c455b099bc9,Tea,en\n",
 	} {
 		if _, err := NewReader(strings.NewReader(text), Options{Expect: []string{"item", "id"}}); !errors.Is(err, ErrNoHeader) {
 			t.Errorf("%q: got %v", text, err)

@@ -18,6 +18,7 @@ var (
 	sepLine = regexp.MustCompile(`^"?(?i:sep)=([,;\t|])"?[,;\t| ]*$`)
 
 	numberShape = regexp.MustCompile(`^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$`)
+	codePart    = regexp.MustCompile(`[0-9a-fA-F-]{16,}|\d+`)
 	timeShape   = regexp.MustCompile(`^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d:\d\d`)
 )
 
@@ -209,6 +210,8 @@ func (l layout) firstData(keys map[string]bool) (record, bool) {
 		}
 	}
 	switch {
+	case l.expected == 1 && l.headerFitsItsColumns(keys):
+		return header, true
 	case !header.hasValue(), header.numbered(), l.expected > 1:
 		return record{}, false
 	case !slices.ContainsFunc(header.cells, func(c cell) bool { return keys[Key(c.text)] && !c.isValue() }):
@@ -221,6 +224,34 @@ func (l layout) firstData(keys map[string]bool) (record, bool) {
 		return header, l.resemblesData(header, keys)
 	}
 }
+
+// headerFitsItsColumns reports whether a header of words has a cell that belongs with those
+// below it: a code like theirs, as a1 is above a2, or a word that they repeat.
+func (l layout) headerFitsItsColumns(keys map[string]bool) bool {
+	header := l.rows[l.header]
+	data := slices.DeleteFunc(slices.Clone(l.rows[l.header+1:]), func(row record) bool {
+		// The header comes again where files were joined.
+		return row.faulty || len(row.cells) != len(header.cells) ||
+			slices.EqualFunc(row.cells, header.cells, func(a, b cell) bool { return Key(a.text) == Key(b.text) })
+	})
+	for i, c := range header.cells {
+		if c.blank() || c.isValue() || len(data) == 0 {
+			continue
+		}
+		shape := codeShape(c.text)
+		if shape != c.text && !slices.ContainsFunc(data, func(row record) bool { return codeShape(row.cells[i].text) != shape }) {
+			return true
+		}
+		// A header that begins with an expected name is believed, whatever its data holds.
+		if !keys[Key(header.cells[0].text)] && slices.ContainsFunc(data, func(row record) bool { return row.cells[i].text == c.text }) {
+			return true
+		}
+	}
+	return false
+}
+
+// codeShape returns text with # in place of each number, hash or UUID.
+func codeShape(text string) string { return codePart.ReplaceAllString(text, "#") }
 
 // resemblesData reports whether row resembles one of those below the header.
 func (l layout) resemblesData(row record, keys map[string]bool) bool {
