@@ -1,6 +1,8 @@
 package winnow_test
 
 import (
+	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -8,6 +10,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow"
+	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/ingest/files"
 )
 
@@ -17,6 +20,30 @@ func TestExportRefusesAFolderWithNoStore(t *testing.T) {
 		_, err := winnow.Export(t.Context(), winnow.Config{Data: data}, files.Outputs{Events: filepath.Join(dir, "events.csv")})
 		if left, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "there is no store") || len(left) > 0 {
 			t.Errorf("exporting %s gave %v, and left %v", data, err, left)
+		}
+	}
+}
+
+func TestEventsFromBefore1970SurviveAnExport(t *testing.T) {
+	cfg := winnow.Config{Data: t.TempDir()}
+	svc := openService(t, cfg)
+	_, err := svc.Events().Write(t.Context(), []ingest.Event{
+		{User: "ann", Item: "1", Action: "view", Time: time.Unix(0, 0)},
+		{User: "ann", Item: "2", Action: "view", Time: time.Date(1969, 7, 20, 20, 17, 0, 0, time.UTC)},
+	})
+	noError(t, errors.Join(err, svc.Close()))
+	for _, name := range []string{"events.csv", "events.parquet"} {
+		path := filepath.Join(t.TempDir(), name)
+		done, err := winnow.Export(t.Context(), cfg, files.Outputs{Events: path})
+		noError(t, err)
+		text, err := os.ReadFile(path)
+		noError(t, err)
+		events := files.File{Reader: bytes.NewReader(text), Config: files.Config{EarlyTimes: done.EarlyTimes}}
+		data, err := files.Load(t.Context(), files.Inputs{Events: events})
+		noError(t, err)
+		t.Cleanup(data.Close)
+		if result, err := winnow.Import(t.Context(), winnow.Config{Data: t.TempDir()}, data, files.ImportOptions{}); err != nil || result.Accepted != 2 {
+			t.Errorf("importing %s gave %+v, %v", name, result, err)
 		}
 	}
 }

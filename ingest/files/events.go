@@ -67,8 +67,8 @@ func events(r io.Reader, config Config, observe func(*table.Reader, time.Time)) 
 			}
 			return e, when.Errorf("%w", err)
 		}
-		if e.Time.Unix() <= 0 {
-			return e, when.Errorf("%s is not after 1970-01-01, so it looks like a stand-in for a missing time", table.Quote(when.Text()))
+		if e.Time.IsZero() || isEarly(e.Time) && !config.EarlyTimes {
+			return e, when.Errorf("%s is not after 1970-01-01, so it looks like a stand-in for a missing time; if it is meant, give --early-times", table.Quote(when.Text()))
 		}
 		if id.seen {
 			if e.ID, err = id.id(); err != nil {
@@ -91,6 +91,10 @@ func events(r io.Reader, config Config, observe func(*table.Reader, time.Time)) 
 		return e, nil
 	})
 }
+
+// isEarly reports whether a time is one of those, such as 1970-01-01 and 1900-01-01, that
+// programs write when they have none.
+func isEarly(t time.Time) bool { return t.Unix() <= 0 }
 
 func finite(c *table.Column) (float64, error) {
 	v, err := c.Float()

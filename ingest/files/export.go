@@ -33,6 +33,8 @@ type Exported struct {
 	// Columns is the mapping that an import of the files needs, for [ParseColumns]. It is
 	// empty unless an attribute has the name of a field, such as "user".
 	Columns string
+	// EarlyTimes says that an import of the events needs [Config.EarlyTimes].
+	EarlyTimes bool
 }
 
 // Export writes the events, items and users of a store, which nothing may change meanwhile,
@@ -78,7 +80,7 @@ func Export(ctx context.Context, store Store, features *featureclient.Client, to
 	done := Exported{Columns: strings.Join(mapping, ",")}
 
 	if eventsFile != nil {
-		if err := writeEvents(eventsFile, store.Events(ctx), user, item); err != nil {
+		if done.EarlyTimes, err = writeEvents(eventsFile, store.Events(ctx), user, item); err != nil {
 			return Exported{}, fmt.Errorf("export events to %s: %w", to.Events, err)
 		}
 		done.Events = eventsFile.rows
@@ -98,8 +100,9 @@ func Export(ctx context.Context, store Store, features *featureclient.Client, to
 	return done, files.commit()
 }
 
-func writeEvents(file *output, events iter.Seq2[ingest.Event, error], userColumn, itemColumn string) error {
-	err := file.start([]table.Heading{
+// writeEvents also reports whether any event has an early time.
+func writeEvents(file *output, events iter.Seq2[ingest.Event, error], userColumn, itemColumn string) (early bool, err error) {
+	err = file.start([]table.Heading{
 		{Name: userColumn},
 		{Name: itemColumn},
 		{Name: "action"},
@@ -108,21 +111,22 @@ func writeEvents(file *output, events iter.Seq2[ingest.Event, error], userColumn
 		{Name: "id"},
 	})
 	if err != nil {
-		return err
+		return false, err
 	}
 	for e, err := range events {
 		if err != nil {
-			return err
+			return false, err
 		}
+		early = early || isEarly(e.Time)
 		var value any
 		if e.HasValue {
 			value = e.Value
 		}
 		if err := file.write([]any{e.User, e.Item, e.Action, e.Time, value, textCell(e.ID)}); err != nil {
-			return fmt.Errorf("an event of user %s: %w", table.Quote(e.User), err)
+			return false, fmt.Errorf("an event of user %s: %w", table.Quote(e.User), err)
 		}
 	}
-	return nil
+	return early, nil
 }
 
 // textCell returns nil for empty text, which is missing.

@@ -36,6 +36,9 @@ type Config struct {
 	Separator string
 	// Action is the action of events that have none of their own.
 	Action string
+	// EarlyTimes accepts events dated up to the start of 1970. Without it they are
+	// refused, since such a time mostly stands in for a missing one.
+	EarlyTimes bool
 	// Numbers, Integers and Labels name attributes of items or users. Numbers
 	// and integers are checked, and rewritten in Go's syntax. An attribute
 	// named here is spelled as it is here; any other is in lower case.

@@ -41,6 +41,9 @@ func (a *app) exportCommand() *cobra.Command {
 			if done.Columns != "" {
 				fmt.Fprintf(out, "an attribute has the name of a field, so import these files with --columns %s\n", done.Columns)
 			}
+			if done.EarlyTimes {
+				fmt.Fprintln(out, "some events are dated up to 1970-01-01, so import them with --early-times")
+			}
 			fmt.Fprintln(out, "sent history and your own lists are not exported; families are, for these items and users, if --config declares them")
 			return nil
 		},

@@ -21,6 +21,7 @@ type inputFlags struct {
 	events, items, users                   string
 	eventsHeader, itemsHeader, usersHeader string
 	columns, action, separator             string
+	earlyTimes                             bool
 }
 
 func (f *inputFlags) addTo(cmd *cobra.Command) {
@@ -36,6 +37,7 @@ func (f *inputFlags) addEventsTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.eventsHeader, "events-header", "", "the names of its columns, in order, if the file of events has no header")
 	cmd.Flags().StringVar(&f.columns, "columns", "", "the column of each field, as in user=userId,item=movieId,time=timestamp; for events with no header, user=1,item=2,time=4")
 	cmd.Flags().StringVar(&f.action, "action", "", "action of the events that have none")
+	cmd.Flags().BoolVar(&f.earlyTimes, "early-times", false, "accept events dated up to 1970-01-01, which otherwise are taken for mistakes")
 	addSeparatorFlag(cmd, &f.separator)
 }
 
@@ -64,7 +66,7 @@ func (f *inputFlags) open(cmd *cobra.Command, path, header string) (file files.F
 		return file, nil, err
 	}
 	reader, bar := in.withProgress(cmd.ErrOrStderr())
-	config := files.Config{Name: in.name, Columns: columns, Action: f.action, Header: splitHeader(header), Separator: parseSeparator(f.separator)}
+	config := files.Config{Name: in.name, Columns: columns, Action: f.action, EarlyTimes: f.earlyTimes, Header: splitHeader(header), Separator: parseSeparator(f.separator)}
 	return files.File{Reader: reader, Config: config}, func() { _, _ = bar.Close(), in.Close() }, nil
 }
 
