@@ -114,6 +114,21 @@ func TestModuleReleasesItsDataWhenItCannotListen(t *testing.T) {
 	fxtest.New(t, winnow.Module, fx.Supply(cfg)).RequireStart().RequireStop()
 }
 
+func TestModuleOrdersFeedsByName(t *testing.T) {
+	var svc *winnow.Service
+	cfg := winnow.Config{InMemory: true}
+	feeds := winnow.Supply(fixedFeed("d", "1"), fixedFeed("b", "1"), fixedFeed("e", "1"), fixedFeed("a", "1"), fixedFeed("c", "1"))
+	fxtest.New(t, fx.NopLogger, winnow.Module, fx.Supply(cfg), feeds, fx.Populate(&svc))
+	defer svc.Close()
+	var got string
+	for _, feed := range svc.Feeds().All() {
+		got += feed.Pipeline.Name()
+	}
+	if got != "abcde" {
+		t.Errorf("the feeds are %s", got)
+	}
+}
+
 func TestProvideRefusesWhatWouldBeIgnored(t *testing.T) {
 	for _, wrong := range []any{nil, "home", func() {}, stages.Top, winnow.Feed("home", nil)} {
 		err := fx.New(winnow.Provide(wrong), fx.NopLogger).Err()

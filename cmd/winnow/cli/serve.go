@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -34,9 +35,13 @@ func (a *app) serveCommand() *cobra.Command {
 			if err != nil {
 				return withFlagHint(err)
 			}
+			var names []string
+			for _, feed := range svc.Feeds().All() {
+				names = append(names, feed.Pipeline.Name())
+			}
 			return runService(cmd.Context(), svc, func() error {
 				_, err := fmt.Fprintf(cmd.OutOrStdout(), "serving %s: http=%s grpc=%s admin=%s\n",
-					cmp.Or(cfg.Name, "default"), svc.HTTPAddr(), svc.GRPCAddr(), cmp.Or(svc.AdminAddr(), winnow.Off))
+					strings.Join(names, ", "), svc.HTTPAddr(), svc.GRPCAddr(), cmp.Or(svc.AdminAddr(), winnow.Off))
 				return err
 			})
 		},
