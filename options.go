@@ -44,6 +44,8 @@ type options struct {
 	openParams   func(*pipeline.Pipeline) (experiment.Source, error)
 	server       []server.Option
 	log          *slog.Logger
+
+	allowRedisDown bool // set for a service, but not for a tool
 }
 
 type goFeed struct {

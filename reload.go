@@ -28,7 +28,18 @@ type feedSet struct {
 	release     func()            // stops the feeds' background work
 }
 
+// observeReloads shows a refused reload in the metrics, since the service otherwise looks well.
+func (s *Service) observeReloads() {
+	s.telemetry.Gauge("winnow.config.refused", "1 if the last reload was refused, so that an older config serves.", func() float64 {
+		if s.reloadRefused.Load() {
+			return 1
+		}
+		return 0
+	})
+}
+
 func (s *Service) openFeeds(ctx context.Context) error {
+	s.outdated, s.tasks = make(chan struct{}, 1), append(s.tasks, s.rebuildFeeds)
 	set, err := s.newFeedSet(ctx, s.stores.cfg, s.Features())
 	s.current.Store(set)
 	return err
@@ -40,6 +51,12 @@ func (s *Service) newFeedSet(ctx context.Context, cfg Config, features *featurec
 	life, release := context.WithCancel(context.WithoutCancel(ctx))
 	env := s.stores.env(life)
 	env.Features, env.Jobs = features, &s.jobs
+	env.Rebuild = func() {
+		select {
+		case s.outdated <- struct{}{}:
+		default: // A rebuild is already due.
+		}
+	}
 	pipelines, err := s.stores.buildFeeds(env, cfg)
 	if err != nil {
 		release()
@@ -62,9 +79,10 @@ func (s *Service) newFeedSet(ctx context.Context, cfg Config, features *featurec
 func (s *Service) Reload(ctx context.Context) error { return s.reload(ctx, nil) }
 
 // reload is Reload, but if want is not nil it applies the file only if it still has that text.
-func (s *Service) reload(ctx context.Context, want []byte) error {
+func (s *Service) reload(ctx context.Context, want []byte) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer func() { s.reloadRefused.Store(err != nil) }()
 	old := s.stores.latest.Load()
 	switch {
 	case s.closed:
@@ -138,6 +156,23 @@ func (s *Service) replaceFeeds(ctx context.Context, cfg *Config, clients *featur
 		replaced.release()
 	})
 	return nil
+}
+
+// rebuildFeeds builds the feeds again, from the same config, whenever a stage asks for it.
+func (s *Service) rebuildFeeds(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-s.outdated:
+		}
+		s.mu.Lock()
+		err := s.replaceFeeds(ctx, s.stores.latest.Load(), s.clients.Load())
+		s.mu.Unlock()
+		if err != nil && ctx.Err() == nil {
+			s.log.Error("the feeds cannot be built again; the last good ones go on serving", "error", err)
+		}
+	}
 }
 
 // withChanges returns c with what has changed in its file, or refuses a change that needs

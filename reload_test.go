@@ -150,13 +150,17 @@ func TestARunningServiceFollowsItsFile(t *testing.T) {
 	log := make(reloadLog, 10)
 	cfg, path := configFile(t, homeOffering(1))
 	svc := startService(t, cfg, itemsStage(nil), winnow.WithLogger(slog.New(slog.NewTextHandler(log, nil))))
-	for _, step := range []struct{ text, logged, served string }{
-		{"feeds: [", "the config was refused", "[1]"},
-		{homeOffering(2), "reloaded the config", "[2]"},
+	for _, step := range []struct{ text, logged, served, refused string }{
+		{"feeds: [", "the config was refused", "[1]", "1"},
+		{homeOffering(2), "reloaded the config", "[2]", "0"},
 	} {
 		saveFile(t, path, step.text)
 		if line, got := <-log, idsOf(t, svc, "home"); !strings.Contains(line, step.logged) || got != step.served {
 			t.Errorf("after %q it serves %s and logged %s", step.text, got, line)
+		}
+		_, metrics, err := callHTTP("http://"+svc.AdminAddr()+"/metrics", "", nil)
+		if want := "\nwinnow_config_refused " + step.refused; !strings.Contains(metrics, want) {
+			t.Errorf("after %q the metrics lack %q: %v", step.text, want, err)
 		}
 	}
 }

@@ -52,6 +52,9 @@ type Service struct {
 	retiring sync.WaitGroup // counts replaced feeds that still have requests
 	warm     atomic.Bool
 
+	outdated      chan struct{} // has a value when a stage has asked for the feeds to be rebuilt
+	reloadRefused atomic.Bool   // whether the last reload failed
+
 	// tasks run from Start until the service stops. The first to fail stops the others.
 	tasks []func(context.Context) error
 
@@ -118,6 +121,7 @@ func OpenIngester(ctx context.Context, cfg Config, opts ...Option) (*Service, er
 // open opens what every service has, and then calls finish. After a failure it closes
 // whatever had been opened.
 func open(ctx context.Context, cfg Config, o *options, finish func(*Service) error) (*Service, error) {
+	o.allowRedisDown = true // Readiness tells whether the feeds can do without it.
 	stores, err := openStores(ctx, cfg, o)
 	if err != nil {
 		return nil, err

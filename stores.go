@@ -232,9 +232,13 @@ func (s *Stores) connectFamilies(ctx context.Context) (featureclient.FamilyStore
 	if err != nil {
 		return nil, err
 	}
+	c.AllowDown = s.opts.allowRedisDown
 	store, err := redis.Open(ctx, c)
 	if err != nil {
 		return nil, err
+	}
+	if err := store.Ping(ctx); err != nil {
+		s.log.Warn("starting without Redis; the stages that read it fail until it answers", "error", err)
 	}
 	s.onClose(store.Close)
 	s.pings = append(s.pings, storePing{ping: store.Ping})

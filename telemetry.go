@@ -41,6 +41,7 @@ func (s *Service) openTelemetry(ctx context.Context) error {
 	s.meters = metric.NewMeterProvider(metric.WithReader(reader))
 	s.telemetry = telemetry.New(tracers, s.meters)
 	s.telemetry.ObserveFeatures(s.stores.features)
+	s.observeReloads()
 
 	s.admin.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	s.admin.HandleFunc("GET /debug/pprof/", pprof.Index)

@@ -2,6 +2,7 @@ package featureclient
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +14,10 @@ import (
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
 )
+
+// ErrNoAttributes marks the error for an unknown feature of items, or of users, if none of them
+// has an attribute. The name may then be right, and only early.
+var ErrNoAttributes = errors.New("the store has no attributes yet")
 
 // A catalog is a schema's counters and attributes, arranged for reading.
 type catalog struct {
@@ -141,7 +146,11 @@ func (c *Client) typeOf(ctx context.Context, f feature) (pipeline.Type, error) {
 			known = append(known, other.name)
 		}
 	}
-	return 0, fmt.Errorf("%w: unknown %s feature %q (known: %s)", pipeline.ErrInvalid, f.entity, f.name, enumerate(known))
+	err = fmt.Errorf("%w: unknown %s feature %q (known: %s)", pipeline.ErrInvalid, f.entity, f.name, enumerate(known))
+	if len(m.Numeric[f.entity]) == 0 && (f.entity == Item || f.entity == User) {
+		err = fmt.Errorf("%w; %w, so declare any that will be sent later", err, ErrNoAttributes)
+	}
+	return 0, err
 }
 
 func enumerate(names []string) string {

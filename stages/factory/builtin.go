@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 	"github.com/winnowfeed/winnow/stages"
@@ -97,12 +99,20 @@ func newFetch(env Env, a struct{ Features []string }) (pipeline.Stage, error) {
 	if len(a.Features) == 0 {
 		return nil, errors.New("fetch needs features")
 	}
-	columns := make([]pipeline.Key, len(a.Features))
-	for i, column := range a.Features {
-		var err error
-		if columns[i], err = stages.FeatureColumn(env.Features, column); err != nil {
+	var columns, awaited []pipeline.Key
+	for _, name := range a.Features {
+		switch column, err := stages.FeatureColumn(env.Features, name); {
+		case err == nil:
+			columns = append(columns, column)
+		case errors.Is(err, featureclient.ErrNoAttributes) && slices.Contains(env.fields, name):
+			env.await(name, err)
+			awaited = append(awaited, pipeline.Label(name))
+		default:
 			return nil, err
 		}
+	}
+	if len(awaited) > 0 {
+		return awaitingFetch{stages.Fetch(env.Features, columns...), env.Features, awaited}, nil
 	}
 	return stages.Fetch(env.Features, columns...), nil
 }

@@ -28,11 +28,16 @@ type Env struct {
 	Path func(string) string
 	// Jobs runs what is passed to [Env.Every]. If it is nil, jobs run in real time.
 	Jobs *Jobs
+	// Rebuild, if not nil, asks for the feeds to be built again, because something that
+	// they were built from has changed. It does not wait for that.
+	Rebuild func()
 
 	// These are set while a Registry builds a feed.
 	registry *Registry
 	columns  map[string]pipeline.Type  // what the stages so far write
 	params   map[string]pipeline.Param // what they have declared, for later stages to share
+	fields   []string                  // the columns that the feed shows
+	awaited  map[string]error          // the fields that no item has yet, and the error that says so
 }
 
 // Column returns the key of a column that a config names, with the type that an earlier

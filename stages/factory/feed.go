@@ -29,9 +29,18 @@ type Feed struct {
 func (r *Registry) Build(env Env, f Feed) (*pipeline.Pipeline, error) {
 	env = env.withDefaults()
 	env.registry, env.columns, env.params = r, map[string]pipeline.Type{}, map[string]pipeline.Param{}
+	env.fields, env.awaited = f.Config.Fields, map[string]error{}
 	list := make([]pipeline.Stage, len(f.Stages))
 	for i, node := range f.Stages {
 		stage, err := r.buildStage(env, node)
+		if err == nil {
+			err = env.checkNotAwaited(stage)
+		} else {
+			// The stage may have failed because an awaited field was taken for a label.
+			for _, field := range env.fields {
+				err = errors.Join(err, env.awaited[field])
+			}
+		}
 		if err != nil {
 			return nil, node.Errorf("%w", err)
 		}

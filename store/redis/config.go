@@ -36,6 +36,9 @@ type Config struct {
 	TLS *tls.Config
 	// Timeout bounds connecting, and each round trip. The default is 5 seconds.
 	Timeout time.Duration
+	// AllowDown lets [Open] succeed while Redis is down. The store then connects in the
+	// background, and calls fail at once until it has. A wrong password still fails Open.
+	AllowDown bool
 }
 
 // Format prints c with its password hidden.

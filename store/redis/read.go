@@ -24,6 +24,9 @@ func (s *Store) ReadCells(ctx context.Context, table string, ids []pipeline.ID, 
 	if len(values) == 0 {
 		return values, ctx.Err()
 	}
+	if err := s.connected(); err != nil {
+		return nil, err
+	}
 	rest := values
 	for ids := range slices.Chunk(ids, max(1, min(idsPerTrip, valuesPerTrip/len(fields)))) {
 		into := rest[:len(ids)*len(fields)]

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/redis/rueidis"
 
@@ -25,45 +26,34 @@ import (
 // A Store implements featureclient.FamilyStore.
 type Store struct {
 	config  Config
+	breaker *breaker.Breaker
+
+	// These two may be read only after connected has returned nil.
 	client  rueidis.Client
 	cluster bool
-	breaker *breaker.Breaker
-}
 
-// Open connects to a server or a Cluster, whichever it finds.
-func Open(ctx context.Context, config Config) (*Store, error) {
-	if err := errors.Join(config.Validate(), ctx.Err()); err != nil {
-		return nil, err
-	}
-	config = config.filled()
-	client, err := rueidis.NewClient(config.driver())
-	if err != nil {
-		return nil, fmt.Errorf("%w: connect to Redis at %v: %w", pipeline.ErrUnavailable, config.Hosts, err)
-	}
-	s := &Store{config: config, client: client, cluster: client.Mode() == rueidis.ClientModeCluster, breaker: breaker.New("Redis")}
-	if !s.cluster && len(config.Hosts) > 1 {
-		err = fmt.Errorf("%w: Redis at %v is not a Cluster, so name one host", pipeline.ErrInvalid, config.Hosts)
-	} else {
-		err = s.Ping(ctx)
-	}
-	if err != nil {
-		client.Close()
-		return nil, err
-	}
-	return s, nil
+	connectErr     atomic.Pointer[error] // the outcome of the last attempt to connect
+	stopConnecting func()
 }
 
 // Close ends the store's connections. Later calls fail.
 func (s *Store) Close() error {
-	s.client.Close()
+	if s.stopConnecting(); s.connected() == nil {
+		s.client.Close()
+	}
 	return nil
 }
 
 // Ping reports whether Redis answers a read. A Cluster that lacks a primary refuses it.
 func (s *Store) Ping(ctx context.Context) error {
-	return s.call(ctx, func(ctx context.Context) error {
-		return s.client.Do(ctx, s.client.B().Exists().Key(s.config.Prefix).Build()).Error()
-	})
+	if err := s.connected(); err != nil {
+		return err
+	}
+	return s.call(ctx, func(ctx context.Context) error { return s.ping(ctx, s.client) })
+}
+
+func (s *Store) ping(ctx context.Context, client rueidis.Client) error {
+	return client.Do(ctx, client.B().Exists().Key(s.config.Prefix).Build()).Error()
 }
 
 // call makes one round trip, within the timeout and behind the breaker.

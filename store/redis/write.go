@@ -60,6 +60,9 @@ return 0`
 
 // WriteCells implements [featureclient.FamilyStore]. The cells of one id change together.
 func (s *Store) WriteCells(ctx context.Context, table string, cells []featureclient.Cell) error {
+	if err := s.connected(); err != nil {
+		return err
+	}
 	var ids []pipeline.ID
 	var rows [][]featureclient.Cell
 	for len(cells) > 0 {
