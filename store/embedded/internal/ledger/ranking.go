@@ -24,8 +24,8 @@ type ranking struct {
 	members itemSet
 	// divided are the lists by attribute that share these scores, and so hear of each change.
 	divided []*listsBy
-	// cursors are those of the walks under way.
-	cursors []*cursor
+	// walkers are the places of the walks under way.
+	walkers []*walker
 
 	// order is the best items, with none left out between them. It may be empty.
 	order []ranked
@@ -72,7 +72,7 @@ func (r *ranking) set(c *catalogue, item uint32, score float64) {
 	was := r.scores[item]
 	r.scores[item] = score
 	r.reorder(c, item, was, score)
-	r.tellCursors(c, item, was, score)
+	r.tellWalkers(c, item, was, score)
 	for _, l := range r.divided {
 		l.reorder(c, l.grouping.of(item), item, was, score)
 	}

@@ -7,16 +7,16 @@ import (
 	"github.com/winnowfeed/winnow/featureclient"
 )
 
-// A cursor is the place of a walk through a top list, while it does not hold the mutex.
-type cursor struct {
+// A walker is the place of a walk through a top list, while it does not hold the mutex.
+type walker struct {
 	last featureclient.Entry
 	// lifted holds the items that writes have moved from behind last to ahead of it.
 	lifted []featureclient.Entry
 }
 
-// tellCursors notes a changed score for the walks that would otherwise miss its item.
-func (r *ranking) tellCursors(c *catalogue, item uint32, was, score float64) {
-	for _, at := range r.cursors {
+// tellWalkers notes a changed score for the walks that would otherwise miss its item.
+func (r *ranking) tellWalkers(c *catalogue, item uint32, was, score float64) {
+	for _, at := range r.walkers {
 		from, to := featureclient.Entry{ID: c.id(item), Score: was}, featureclient.Entry{ID: c.id(item), Score: score}
 		if ahead(at.last, from) && ahead(to, at.last) {
 			at.lifted = append(at.lifted, to)
@@ -33,8 +33,8 @@ func (s *state) walk(t *top, yield func(featureclient.Entry) bool) {
 	if t.Window > 0 {
 		left = windowLength
 	}
-	at := &cursor{}
-	defer s.locked(func() { t.cursors = slices.DeleteFunc(t.cursors, func(c *cursor) bool { return c == at }) })
+	at := &walker{}
+	defer s.locked(func() { t.walkers = slices.DeleteFunc(t.walkers, func(c *walker) bool { return c == at }) })
 
 	var buffer [step]featureclient.Entry
 	for entries, passed := buffer[:0], 0; left > 0; left -= len(entries) {
@@ -46,7 +46,7 @@ func (s *state) walk(t *top, yield func(featureclient.Entry) bool) {
 				from++
 			}
 		} else if t.Window == 0 { // In a window scores also fall, so a lifted item may have come already.
-			t.cursors = append(t.cursors, at)
+			t.walkers = append(t.walkers, at)
 		}
 		order := t.best(&s.items, from+min(step, left))
 		entries = entriesOf(entries[:0], order[min(from, len(order)):])
