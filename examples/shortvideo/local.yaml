@@ -9,6 +9,7 @@ features:
   attributes:
     - {name: title, type: label}
     - {name: creator, type: label}
+    - {name: audience, type: label}
 
 feeds:
   # The stages of these are in Go.
