@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
@@ -117,5 +120,73 @@ func TestMovesLeaveLittleToRepeat(t *testing.T) {
 				t.Errorf("there are %d notes", held[keys.Notes])
 			}
 		})
+	}
+}
+
+func TestWritesFailWhileAnotherChangeIsStuckInARead(t *testing.T) {
+	disk := newSmallDisk(vfs.NewCrashableMem())
+	s := open(t, "data", disk.options()...)
+	for n := range 20 {
+		check(t, appendBulk(t, s, n))
+	}
+	check(t, s.Close())
+	s = open(t, "data", disk.options(embedded.StallLimit(time.Second), embedded.WithCacheSize(1))...)
+	writer, _ := writerOf(t, s)
+
+	resumed := make(chan struct{})
+	disk.before.Store(new(func(op errorfs.Op) error { //nolint:unparam // The hook has this type.
+		if op.Kind == errorfs.OpFileReadAt && strings.HasSuffix(op.Path, ".sst") {
+			<-resumed
+		}
+		return nil
+	}))
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	defer close(resumed)
+	calls.Go(func() { _ = s.EraseHistory(t.Context(), "u") }) // It reads tables under the write lock.
+	eventually(t, func() error {
+		if s.Health() == nil {
+			return errors.New("the stall has not been noticed")
+		}
+		return nil
+	})
+
+	written := make(chan error, 1)
+	calls.Go(func() { written <- viewItemOne(t, writer, 1) })
+	select {
+	case err := <-written:
+		checkNames(t, err, embedded.ErrStalled, ".sst")
+	case <-time.After(10 * time.Second):
+		t.Error("the write waits for the disk")
+	}
+}
+
+func TestMoveKeepsExtremesThatHaveLeftTheLog(t *testing.T) {
+	s := open(t, "", embedded.InMemory(), embedded.WithEventRetention(oneDay))
+	writer, features := writerOf(t, s,
+		featureclient.Counter{Name: "best", Entity: "author", Aggregate: featureclient.Max},
+		featureclient.Counter{Name: "worst", Entity: "author", Aggregate: featureclient.Min})
+	setAuthor := func(item, author string) {
+		check(t, writer.PutItems(t.Context(), []ingest.Item{{ID: item, Attributes: map[string]string{"author": author}}}))
+	}
+	rate := func(item string, value float64, age time.Duration) {
+		_, err := writer.Write(t.Context(), []ingest.Event{{User: "u", Item: item, Action: "rate", Value: value, HasValue: true, Time: time.Now().Add(-age)}})
+		check(t, err)
+	}
+	setAuthor("stays", "ann")
+	setAuthor("moves", "ann")
+	rate("stays", 5, 2*oneDay)
+	rate("stays", 2, time.Hour)
+	rate("moves", 1, time.Hour)
+	check(t, writer.Sweep(t.Context()))
+	if logged := loggedEvents(t, s); logged != 2 {
+		t.Fatalf("the log has %d events, want 2", logged)
+	}
+	setAuthor("moves", "bob")
+
+	best, worst := pipeline.Data{Name: "best"}, pipeline.Data{Name: "worst"}
+	check(t, features.Read(t.Context(), "author", []pipeline.ID{pipeline.IDOf("ann")}, time.Now(), &best, &worst))
+	if best.Floats[0] != 5 || worst.Floats[0] != 2 {
+		t.Errorf("the ratings go from %v to %v, want 2 to 5", worst.Floats, best.Floats)
 	}
 }

@@ -44,6 +44,10 @@ func (s *DB) Health() error {
 	return nil
 }
 
+// Failed returns a channel that is closed once the disk is full, stalled or damaged. [DB.Ping] then
+// says which, unless the DB has recovered meanwhile.
+func (s *DB) Failed() <-chan struct{} { return s.currentDisk().failed }
+
 // currentDisk is for goroutines that are not inside a call, under which s.disk may be replaced.
 func (s *DB) currentDisk() *disk {
 	s.mu.Lock()

@@ -11,11 +11,11 @@
 //
 // # Values that grow at their end
 //
-// Counting an event reads nothing from disk. A counter's row, an item's similar list and a
-// user's views are each stored as a sequence of changes, and a checkpoint appends the new
-// ones without looking at the old. A reader takes what is stored, adds what is pending,
-// and folds the two together. So the cost of an event does not depend on the size of the
-// catalogue, or on what is cached.
+// A counter's row, an item's similar list and a user's views are each stored as a sequence of
+// changes, and a checkpoint appends the new ones without looking at the old. A reader takes
+// what is stored, adds what is pending, and folds the two together. So an event reads none of
+// them from disk. It looks up only whether it is a repeat, and at times its user's recent list
+// and its item's attributes.
 //
 // # Locks
 //
@@ -23,4 +23,11 @@
 // it keeps while it waits for the disk. Readers never take that lock. They share a mutex
 // with the writer, which guards memory and is never held during I/O. The writer may read
 // without the mutex whatever only the writer changes.
+//
+// # Failures
+//
+// After a change fails, the disk may or may not hold it. So the next change throws away the
+// state in memory and loads it again, as a restart would. A change that is sure to have left
+// the two in agreement spares that work by marking its error as harmless. A failed checkpoint
+// is never harmless: if it did reach the disk, the next would append its changes a second time.
 package ledger

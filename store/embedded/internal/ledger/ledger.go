@@ -102,15 +102,10 @@ func (l *Ledger) Close() {
 // change runs do under the write lock. The context that it passes on does not end, since
 // a change that is given up halfway leaves memory and disk at odds.
 func (l *Ledger) change(ctx context.Context, do func(context.Context, *state) error) error {
-	if err := ctx.Err(); err != nil {
+	if err := l.lock(ctx); err != nil {
 		return err
 	}
-	select {
-	case l.writeLock <- struct{}{}:
-		defer func() { <-l.writeLock }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	defer func() { <-l.writeLock }()
 	ctx = context.WithoutCancel(ctx)
 	if l.current.Load().doubtful {
 		if err := l.recover(ctx); err != nil {
@@ -123,6 +118,23 @@ func (l *Ledger) change(ctx context.Context, do func(context.Context, *state) er
 	_, harmless := errors.AsType[harmlessError](err)
 	s.doubtful = err != nil && !harmless
 	return err
+}
+
+// lock takes the write lock. It stops waiting if the disk fails, since the holder may be stuck in
+// a read that nothing can interrupt.
+func (l *Ledger) lock(ctx context.Context) error {
+	for ctx.Err() == nil {
+		select {
+		case l.writeLock <- struct{}{}:
+			return nil
+		case <-ctx.Done():
+		case <-l.db.Failed():
+			if err := l.db.Ping(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
 }
 
 // A harmlessError is a failure that left memory and disk in agreement. After any other,

@@ -21,6 +21,7 @@ type repairs map[*entity]*repair
 
 type repair struct {
 	values map[pipeline.ID]bool // of the attribute
+	lost   map[pipeline.ID]*row // the events that each row has lost
 	rows   map[pipeline.ID]*row // filled with the events that remain
 }
 
@@ -52,7 +53,7 @@ func (s *state) moveEvents(ctx context.Context, attribute string, moves map[uint
 			for _, value := range m.From {
 				changed = append(changed, e.idFor(r, value))
 				s.addToRow(rowKey{e, e.idFor(r, value)}, matched, r.minute(), r.cell().negated())
-				toRepair.note(e, matched, value, e.idFor(r, value))
+				toRepair.note(e, matched, value, r)
 			}
 		})
 		if err != nil {
@@ -63,19 +64,21 @@ func (s *state) moveEvents(ctx context.Context, attribute string, moves map[uint
 	return nil
 }
 
-// note records that some series of a row have lost an event.
-func (all repairs) note(e *entity, lost []*series, value, id pipeline.ID) {
-	for _, series := range lost {
+// note records that some series of a value have lost an event.
+func (all repairs) note(e *entity, from []*series, value pipeline.ID, r *record) {
+	for _, series := range from {
 		if !series.Extremes {
 			series.Loose = series.Filter.Valued
 			continue
 		}
 		if all[e] == nil {
-			all[e] = &repair{map[pipeline.ID]bool{}, map[pipeline.ID]*row{}}
+			all[e] = &repair{values: map[pipeline.ID]bool{}, lost: map[pipeline.ID]*row{}, rows: map[pipeline.ID]*row{}}
 		}
-		if all[e].values[value] = true; all[e].rows[id] == nil {
-			all[e].rows[id] = &row{}
+		job, id := all[e], e.idFor(r, value)
+		if job.values[value] = true; job.rows[id] == nil {
+			job.lost[id], job.rows[id] = &row{}, &row{}
 		}
+		job.lost[id].timeline(series.Number, series.Filter.Valued).add(series.place(r.minute()), r.cell())
 	}
 }
 
@@ -105,7 +108,7 @@ func (s *state) repairExtremes(ctx context.Context, all repairs) error {
 		ids := slices.Collect(maps.Keys(job.rows))
 		repaired := make([][]byte, len(ids))
 		err = s.readRows(ctx, e, ids, func(i int, r *row) {
-			r.takeExtremes(job.rows[ids[i]])
+			r.replaceExtremes(job.lost[ids[i]], job.rows[ids[i]])
 			repaired[i] = r.encode(nil)
 		})
 		if err != nil {
@@ -139,15 +142,21 @@ func (s *state) itemsWith(ctx context.Context, e *entity, wanted map[pipeline.ID
 	})
 }
 
-// takeExtremes gives each minute of r the extremes that it has in another row. A minute whose
-// events have all left the log keeps its own.
-func (r *row) takeExtremes(from *row) {
+// replaceExtremes replaces each extreme of r that a lost event may have set with that of the events
+// which remain. The others stay, since they may be of events that have left the log. So do those of
+// a minute whose remaining events have all left it.
+func (r *row) replaceExtremes(lost, remaining *row) {
 	for i := range r.timelines {
 		t := &r.timelines[i]
 		for j := range t.values {
-			minute := int64(t.minutes[j])
-			if c := from.find(t.series).between(minute, minute+1, true); c.count > 0 || t.span(j, j+1, false).count == 0 {
-				t.values[j].min, t.values[j].max = c.min, c.max
+			minute, v := int64(t.minutes[j]), &t.values[j]
+			gone, left := lost.find(t.series).between(minute, minute+1, true), remaining.find(t.series).between(minute, minute+1, true)
+			empty := t.span(j, j+1, false).count == 0
+			if empty || left.count > 0 && gone.min <= v.min {
+				v.min = left.min
+			}
+			if empty || left.count > 0 && gone.max >= v.max {
+				v.max = left.max
 			}
 		}
 	}
