@@ -11,6 +11,7 @@ import (
 
 	"github.com/winnowfeed/winnow/internal/yamlfile"
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/stages"
 	"github.com/winnowfeed/winnow/stages/factory"
 )
 
@@ -131,6 +132,7 @@ func (s *Stores) buildFeed(env Env, plan feedPlan) (feed *pipeline.Pipeline, err
 	defer pipeline.Recover(&err)
 
 	settings := pipeline.Config{Timeout: plan.Timeout, Params: plan.Params, Fields: plan.Fields, Catalogue: env.Features}
+	settings.Pages = stages.ServedPages(env.History)
 	if plan.goStages != nil {
 		feed, err = settings.New(plan.name, plan.goStages(env)...)
 	} else {

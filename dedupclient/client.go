@@ -9,6 +9,7 @@ import (
 
 	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/internal/hotkey"
+	"github.com/winnowfeed/winnow/internal/idset"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -21,6 +22,7 @@ type Client struct {
 	limiter *hotkey.Limiter[string]
 	reads   *hotkey.Merger[string, Query, *stored]
 	writes  *hotkey.Merger[string, page, struct{}]
+	served  *hotkey.Merger[string, Query, map[RequestKey][]byte]
 	pool    sync.Pool // of *stored
 
 	mu     sync.Mutex
@@ -49,6 +51,7 @@ func New(store Store, opts ...Option) *Client {
 		opt(c)
 	}
 	c.reads, c.writes = hotkey.NewMerger(c.limiter, c.read), hotkey.NewMerger(c.limiter, c.write)
+	c.served = hotkey.NewMerger(c.limiter, c.findServed)
 	return c
 }
 
@@ -56,6 +59,9 @@ func New(store Store, opts ...Option) *Client {
 func (c *Client) Read(ctx context.Context, q Query) (*Seen, error) {
 	if err := q.check(c.store); err != nil {
 		return nil, err
+	}
+	if !q.readsItems() {
+		return &Seen{stored: &stored{}}, nil
 	}
 	q.Now = orNow(q.Now)
 	s, err := c.reads.Do(ctx, q.User, q)
@@ -87,29 +93,48 @@ func (c *Client) read(ctx context.Context, queries []Query) (*stored, error) {
 }
 
 type page struct {
-	user string
-	at   time.Time
-	ids  []pipeline.ID
+	user   string
+	at     time.Time
+	ids    []pipeline.ID
+	served []Row
 }
 
 // MarkSent implements [History].
 func (c *Client) MarkSent(ctx context.Context, user string, at time.Time, ids []pipeline.ID) error {
-	if err := checkUser(user); err != nil || len(ids) == 0 {
+	return c.markSent(ctx, page{user: user, at: orNow(at), ids: slices.Clone(ids)})
+}
+
+func (c *Client) markSent(ctx context.Context, p page) error {
+	if err := checkUser(p.user); err != nil || len(p.ids)+len(p.served) == 0 {
 		return err
 	}
-	if _, err := c.writes.Do(ctx, user, page{user, orNow(at), slices.Clone(ids)}); err != nil {
+	if _, err := c.writes.Do(ctx, p.user, p); err != nil {
 		return fmt.Errorf("write sent history: %w", err)
 	}
 	return nil
 }
 
-// write stores pages of one user as one row.
+// write stores pages of one user in one call, and as one row unless they share an item. Caps
+// count the rows that an item is in, so a page that repeats one needs a row of its own.
 func (c *Client) write(ctx context.Context, pages []page) (struct{}, error) {
-	var all page
+	var (
+		rows   []Row
+		merged idset.Set[pipeline.ID]
+		latest time.Time
+	)
 	for _, p := range pages {
-		all = page{p.user, later(all.at, p.at), append(all.ids, p.ids...)}
+		rows = append(rows, p.served...)
+		if slices.ContainsFunc(p.ids, merged.Contains) {
+			rows = append(rows, NewRow(p.user, Sent, p.at, p.ids))
+			continue
+		}
+		merged.Add(p.ids...)
+		latest = later(latest, p.at)
 	}
-	return struct{}{}, c.append(ctx, []Row{NewRow(all.user, Sent, all.at, all.ids)})
+	if merged.Len() > 0 {
+		rows = append(rows, NewRow(pages[0].user, Sent, latest, merged.IDs()))
+	}
+	return struct{}{}, c.append(ctx, rows)
 }
 
 func (c *Client) append(ctx context.Context, rows []Row) error {
@@ -127,7 +152,12 @@ func (c *Client) Append(ctx context.Context, rows []Row) (err error) {
 			return fmt.Errorf("%w: rows[%d] needs a time and a kind, or no read would find it", pipeline.ErrInvalid, i)
 		}
 		// One bad row would fail every read of its user until it expired.
-		if ids, err = Decode(ids[:0], row.Items); err != nil {
+		if row.Kind == Served {
+			err = checkServed(row)
+		} else {
+			ids, err = Decode(ids[:0], row.Items)
+		}
+		if err != nil {
 			return fmt.Errorf("%w: rows[%d]: %w", pipeline.ErrInvalid, i, err)
 		}
 	}

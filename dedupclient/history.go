@@ -50,6 +50,9 @@ type Query struct {
 	// LockLater has [History.Begin] return without the user's lock, so that slow work
 	// holds up no other request. The caller takes it with [Turn.Lock].
 	LockLater bool
+	// Request has [History.Begin] wait until no other turn of the same request is open, and
+	// then look for the page that one of them stored: see [Turn.Served].
+	Request RequestKey
 }
 
 // History is what a pipeline needs of a client.
@@ -61,7 +64,7 @@ type History interface {
 	Read(ctx context.Context, q Query) (*Seen, error)
 	// MarkSent records a page that was chosen outside any turn. A zero time is that of the call.
 	MarkSent(ctx context.Context, user string, at time.Time, ids []pipeline.ID) error
-	// Append stores rows made by [NewRow], such as those of views. Rows are
+	// Append stores rows made by [NewRow] or [NewServedRow], such as those of views. Rows are
 	// batches already, so no rate limit applies.
 	Append(ctx context.Context, rows []Row) error
 	// Erase removes the user's history.
@@ -78,6 +81,11 @@ type Turn interface {
 	pipeline.ReasonedSet
 	// Seen returns the history, with every page that was chosen before Begin returned.
 	Seen() *Seen
+	// Served returns the page that was stored for [Query.Request] within the [RetryWindow],
+	// or nil if there is none.
+	Served() []byte
+	// SentMeanwhile returns a row for each page whose items Lock has returned.
+	SentMeanwhile() []Row
 	// Lock takes the user's lock, unless the turn holds it. It returns the items that
 	// other turns have sent since Begin or the last Lock; they are not added to Seen.
 	// The error wraps [pipeline.ErrOverloaded] if the lock is not free in time.
@@ -86,7 +94,8 @@ type Turn interface {
 	Unlock()
 	// MarkSent ends the turn and stores the page. It fails if the turn has ended, and with
 	// [ErrNotLocked] if it lacks the lock, since another may have chosen the same items.
-	MarkSent(ctx context.Context, ids []pipeline.ID) error
+	// Rows made by [NewServedRow] are stored in the same write.
+	MarkSent(ctx context.Context, ids []pipeline.ID, served ...Row) error
 	// End ends the turn if it has not ended. It may be called at any time,
 	// from any goroutine, and does not block.
 	End()
@@ -100,6 +109,11 @@ func (w Window) empty() bool { return w.MaxItems == 0 || w.MaxAge == 0 }
 
 func (q *Query) window(kind Kind) *Window {
 	return [...]*Window{Sent: &q.Sent, Viewed: &q.Viewed, Intrigued: &q.Intrigued, Ignored: &q.Ignored}[kind]
+}
+
+// readsItems reports whether q asks for any of the histories of items.
+func (q Query) readsItems() bool {
+	return !q.Sent.empty() || !q.Viewed.empty() || !q.Intrigued.empty() || !q.Ignored.empty()
 }
 
 func (q Query) check(store Store) error {

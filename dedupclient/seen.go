@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,8 +16,8 @@ import (
 // Seen is a user's history within a query's windows. It is a [pipeline.Set].
 type Seen struct {
 	*stored
-	claimed   idset.Set[pipeline.ID] // pages of earlier turns that stored may lack
-	claimedAt time.Time
+	claimed     idset.Set[pipeline.ID] // pages of earlier turns that stored may lack
+	claimedRows []Row                  // the same pages, newest first
 }
 
 // Contains reports whether the item was sent or viewed.
@@ -48,7 +49,7 @@ func (s *Seen) Rows(kind Kind) []Row {
 	if kind != Sent || s.claimed.Len() == 0 {
 		return s.of(kind).encodedRows()
 	}
-	return append([]Row{NewRow("", Sent, s.claimedAt, s.claimed.IDs())}, s.of(Sent).rows...)
+	return slices.Concat(s.claimedRows, s.of(Sent).rows)
 }
 
 // RowsRead returns how many stored rows s was made from.

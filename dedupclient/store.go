@@ -17,20 +17,24 @@ const (
 	Viewed                    // reported as seen, by an event
 	Intrigued                 // a signal of interest; see [Intent]
 	Ignored                   // a signal of none
+	Served                    // whole pages, for retries; see [NewServedRow]
 )
 
-// Kinds returns every kind, in order.
+// Kinds returns the kinds whose rows hold items, in order.
 func Kinds() [4]Kind { return [...]Kind{Sent, Viewed, Intrigued, Ignored} }
 
-// Valid reports whether k is one of [Kinds].
-func (k Kind) Valid() bool { return Sent <= k && k <= Ignored }
+// StoredKinds returns every kind that a [Store] keeps: those of [Kinds], and [Served].
+func StoredKinds() [5]Kind { return [...]Kind{Sent, Viewed, Intrigued, Ignored, Served} }
+
+// Valid reports whether k is one of [StoredKinds].
+func (k Kind) Valid() bool { return Sent <= k && k <= Served }
 
 // String returns the kind's name in lower case.
 func (k Kind) String() string {
 	if !k.Valid() {
 		return fmt.Sprintf("kind %d", uint8(k))
 	}
-	return [...]string{Sent: "sent", Viewed: "viewed", Intrigued: "intrigued", Ignored: "ignored"}[k]
+	return [...]string{Sent: "sent", Viewed: "viewed", Intrigued: "intrigued", Ignored: "ignored", Served: "served"}[k]
 }
 
 // A Row is a batch of items in one user's history. User, Kind, Time and Tie
@@ -42,7 +46,7 @@ type Row struct {
 	Time time.Time
 	// Tie tells apart the rows of one millisecond.
 	Tie uint64
-	// Items is the encoded ids.
+	// Items is the encoded ids, or in a [Served] row the encoded page.
 	Items []byte
 	// Views is how a [Store] that keeps single views passes on many at once, latest first, in
 	// place of Items and Tie. It is only for [Store.ScanHistory].
@@ -76,7 +80,8 @@ func AppendRows(rows []Row, user string, kind Kind, views []View) []Row {
 
 // A Store keeps history rows. It must be safe for concurrent use.
 type Store interface {
-	// AppendHistory stores rows durably before it returns.
+	// AppendHistory stores rows durably before it returns. The sent and served rows of
+	// a call for one user should be stored together or not at all.
 	AppendHistory(ctx context.Context, rows []Row) error
 	// ScanHistory passes the user's rows from since on, inclusive, to yield,
 	// newest first, until yield returns false. Items and Views are valid only

@@ -23,6 +23,8 @@ var errTurnEnded = errors.New("the user's turn has ended")
 type queue struct {
 	lock    chan struct{} // full while a turn holds the lock
 	members int
+	// answering has a channel for each request with an open turn, which closes when that ends.
+	answering map[RequestKey]chan struct{}
 
 	// The pages form a list, oldest first, that ends in an empty one. Each turn points at
 	// the first that it has yet to see, and the garbage collector frees the rest.
@@ -54,6 +56,10 @@ type turn struct {
 	now    time.Time
 	newest time.Time // the time of the latest page that the turn knows of
 	state  atomic.Int32
+
+	meanwhile []Row      // the pages that Lock has told of
+	request   RequestKey // set once no other turn is answering it
+	served    []byte
 }
 
 // Begin implements [History]. Its error wraps [pipeline.ErrOverloaded] if the
@@ -61,14 +67,10 @@ type turn struct {
 func (c *Client) Begin(ctx context.Context, q Query) (Turn, error) {
 	q.Now = orNow(q.Now)
 	t := &turn{client: c, user: q.User, now: q.Now}
-	err := t.join()
-	if err != nil {
+	if err := t.join(); err != nil {
 		return nil, err
 	}
-	if t.seen, err = c.Read(ctx, q); err == nil && !q.LockLater {
-		err = t.acquire(ctx)
-	}
-	if err != nil {
+	if err := t.read(ctx, q); err != nil {
 		t.End()
 		return nil, err
 	}
@@ -77,9 +79,31 @@ func (c *Client) Begin(ctx context.Context, q Query) (Turn, error) {
 	}
 	if missed := t.catchUp(); len(missed) > 0 {
 		t.seen.claimed.Add(missed...)
-		t.seen.claimedAt = t.newest
+		t.seen.claimedRows, t.meanwhile = t.meanwhile, nil
+		slices.Reverse(t.seen.claimedRows)
 	}
 	return t, nil
+}
+
+// read does all that q asks of Begin.
+func (t *turn) read(ctx context.Context, q Query) (err error) {
+	if t.seen, err = t.client.Read(ctx, q); err != nil {
+		return err
+	}
+	if q.Request != 0 {
+		if err := t.claimRequest(ctx, q.Request); err != nil {
+			return err
+		}
+		pages, err := t.client.served.Do(ctx, q.User, q)
+		if err != nil {
+			return err
+		}
+		t.served = pages[q.Request]
+	}
+	if q.LockLater {
+		return nil
+	}
+	return t.acquire(ctx)
 }
 
 func later(a, b time.Time) time.Time {
@@ -112,6 +136,10 @@ func (t *turn) leave() {
 	c := t.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if t.request != 0 {
+		close(t.queue.answering[t.request])
+		delete(t.queue.answering, t.request)
+	}
 	if t.queue.members--; t.queue.members == 0 {
 		delete(c.queues, t.user)
 	}
@@ -126,6 +154,7 @@ func (t *turn) catchUp() (ids []pipeline.ID) {
 	for ; t.unseen != last; t.unseen = t.unseen.next {
 		ids = append(ids, t.unseen.ids...)
 		t.newest = later(t.newest, t.unseen.at)
+		t.meanwhile = append(t.meanwhile, NewRow("", Sent, t.unseen.at, t.unseen.ids))
 	}
 	return ids
 }
@@ -159,6 +188,8 @@ func (q *queue) wait(ctx context.Context) error {
 }
 
 func (t *turn) Seen() *Seen                  { return t.seen }
+func (t *turn) Served() []byte               { return t.served }
+func (t *turn) SentMeanwhile() []Row         { return t.meanwhile }
 func (t *turn) Contains(id pipeline.ID) bool { return t.seen.Contains(id) }
 func (t *turn) Reason(id pipeline.ID) string { return t.seen.Reason(id) }
 
@@ -188,7 +219,14 @@ func (t *turn) End() {
 	}
 }
 
-func (t *turn) MarkSent(ctx context.Context, ids []pipeline.ID) error {
+func (t *turn) MarkSent(ctx context.Context, ids []pipeline.ID, served ...Row) error {
+	served = slices.Clone(served)
+	for i, row := range served {
+		if err := checkServed(row); err != nil {
+			return fmt.Errorf("%w: %w", pipeline.ErrInvalid, err)
+		}
+		served[i].User = t.user
+	}
 	if t.state.Load() == unlocked {
 		return ErrNotLocked
 	}
@@ -207,7 +245,7 @@ func (t *turn) MarkSent(ctx context.Context, ids []pipeline.ID) error {
 	c.mu.Unlock()
 	<-q.lock
 
-	err := c.MarkSent(ctx, t.user, sent.at, sent.ids)
+	err := c.markSent(ctx, page{t.user, sent.at, sent.ids, served})
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

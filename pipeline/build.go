@@ -33,6 +33,9 @@ type Config struct {
 	// Catalogue keeps deleted items out of the feed, whatever its stages. Those of package
 	// stages that read features bring their own.
 	Catalogue Catalogue
+	// Pages keeps pages for retries, in a pipeline that has no [Recorder] to do so. With
+	// neither, a retry is answered afresh.
+	Pages PageStore
 }
 
 // A Pipeline answers feed requests. It is safe for concurrent use.
@@ -54,6 +57,8 @@ type Pipeline struct {
 	fields  []*slot
 
 	catalogues []Catalogue
+	recorder   *step     // nil if there is none
+	pages      PageStore // nil if there is none
 
 	runs sync.Pool
 }
@@ -186,6 +191,7 @@ func (p *Pipeline) build(stages []Stage, c Config) error {
 	}
 	p.naming = &step{wrapped: wrap(EffectFunc(Spec{}, nameItems)), pipeline: p, index: len(p.steps), name: "item_names", kind: KindEffect}
 	p.steps = append(p.steps, p.naming)
+	p.findPageStore(c.Pages)
 	if err := p.findFields(c.Fields); err != nil {
 		return err
 	}

@@ -22,6 +22,9 @@ type Page struct {
 	// and has [ReducedBudget] if the sources were cut. A short page that is not
 	// exhausted, and has no such cause, has [ShortPage].
 	Degraded []string
+	// Retried says that the page was made for an earlier attempt at the request. No stage ran
+	// this time, so it has no trace and no detail.
+	Retried bool
 	// Trace has a span for each call of a stage, in the order that they began.
 	Trace []Span
 	// Arms are those of the request.
@@ -163,5 +166,4 @@ func (r *run) report(page *Page) {
 	r.explainShortPage(page)
 	page.Arms, page.RowsRead = r.req.Arms, int(r.rows.Load())
 	r.addFields(page)
-	r.addDetail(page)
 }

@@ -20,7 +20,8 @@ const (
 // A Request asks for a page. Stages get it with its defaults filled in, and
 // must not change it.
 type Request struct {
-	// ID names the request in logs. It is random if empty.
+	// ID names the request in logs. It is random if empty. A request with the User, Feed
+	// and ID of an earlier one is a retry, and gets the same page: see [PageStore].
 	ID string
 	// Feed names the feed to ask. It may be left out where there is only one.
 	Feed string
@@ -57,6 +58,7 @@ type Request struct {
 	task           *task
 	withheld       []Set // by the pipeline's catalogues
 	staleCatalogue bool
+	retryable      bool // the caller gave the ID, and the page is to be stored
 }
 
 // An Arm is a user's place in an experiment.
@@ -143,6 +145,7 @@ func (p *Pipeline) prepare(req *Request) (err error) {
 	// A stage that is left behind may read these after the caller has moved on.
 	req.Attributes = maps.Clone(req.Attributes)
 	req.Seeds, req.Candidates = slices.Clone(req.Seeds), slices.Clone(req.Candidates)
+	req.retryable = req.ID != "" && !req.DryRun && p.pages != nil
 	if req.ID == "" {
 		req.ID = rand.Text()
 	}

@@ -30,6 +30,7 @@ type run struct {
 	values   []any         // by slot
 	table    table
 	page     []Item
+	recorded *Page         // set if more effects follow a recorder that has succeeded
 	gate     chan struct{} // closed once excluded is complete
 	excluded []Set
 	open     bool // gate is closed
@@ -70,23 +71,32 @@ func (p *Pipeline) Run(ctx context.Context, req Request) (*Page, error) {
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, rowsKey{}, rows), p.timeout)
 	defer cancel()
 
-	asked := time.Now()
-	if err := p.askCatalogues(ctx, &req); err != nil {
-		if watcher := hooks.From(ctx); watcher != nil {
-			watcher.Feed(ctx, p.name, time.Since(asked), err)
-		}
-		return nil, err
+	var page *Page
+	began := time.Now()
+	err := p.askCatalogues(ctx, &req)
+	if err == nil && req.retryable {
+		page, err = p.answerOnce(ctx, req)
+	} else if err == nil {
+		page, err = p.runStages(ctx, req)
 	}
+	if watcher := hooks.From(ctx); watcher != nil {
+		watcher.Feed(ctx, p.name, time.Since(began), err)
+	}
+	return page, err
+}
+
+// runStages makes a new page.
+func (p *Pipeline) runStages(ctx context.Context, req Request) (*Page, error) {
 	r := p.begin(ctx, req)
-	began, watcher := r.began, hooks.From(ctx) // r may serve another request once it has ended
-	r.rows, r.watcher = rows, watcher
+	r.rows, r.watcher = ctx.Value(rowsKey{}).(*atomic.Int64), hooks.From(ctx)
 	page, err := r.supervise()
-	r.end(err == nil)
+	succeeded := err == nil
+	if !succeeded && r.recorded != nil {
+		page, err = r.rescue(err), nil
+	}
+	r.end(succeeded)
 	if err == nil {
 		page.nameLists(ctx, req)
-	}
-	if watcher != nil {
-		watcher.Feed(ctx, p.name, time.Since(began), err)
 	}
 	return page, err
 }
@@ -105,7 +115,7 @@ func (p *Pipeline) begin(ctx context.Context, req Request) *run {
 		r.table = table{memory: &r.memory, columns: make([]column, len(p.slots))}
 	}
 	r.ctx, r.req, r.began = ctx, req, time.Now()
-	r.sharing, r.filling = sharing{}, filling{}
+	r.sharing, r.filling, r.recorded = sharing{}, filling{}, nil
 	r.gate, r.open, r.ended = make(chan struct{}), false, false
 	return r
 }
@@ -143,16 +153,18 @@ func (r *run) execute() (*Page, error) {
 		return nil, err
 	}
 	if !r.req.DryRun {
-		for i := range r.effects {
-			r.page = items
-			if err := r.runWave(r.effects[i : i+1]); err != nil {
-				return nil, err
-			}
+		if err := r.runEffects(items); err != nil {
+			return nil, err
 		}
 	}
+	return r.finishPage(items), nil
+}
+
+func (r *run) finishPage(items []Item) *Page {
 	page := &Page{RequestID: r.req.ID, Feed: r.name, Items: items}
 	r.report(page)
-	return page, nil
+	r.addDetail(page)
+	return page
 }
 
 // draftPage runs every stage but the effects, and returns the items that they chose.

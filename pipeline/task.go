@@ -35,6 +35,7 @@ type task struct {
 	rows       []int
 	sorter     idset.Sorter[ID]
 	items      []Item
+	toStore    *Page // of a recorder
 	partial    error
 	recycle    []func()
 
@@ -162,6 +163,9 @@ func (t *task) bind() {
 	case KindEffect:
 		if t.items = r.page; s.optional {
 			t.items = slices.Clone(r.page) // the page may leave without it
+		}
+		if s == r.recorder && r.req.retryable {
+			t.toStore = r.pageToStore()
 		}
 	}
 }

@@ -83,6 +83,8 @@ func (c *Client) Retention(kind dedupclient.Kind) time.Duration {
 		return r.GetViewed().AsDuration()
 	case dedupclient.Intrigued:
 		return r.GetIntrigued().AsDuration()
+	case dedupclient.Served:
+		return dedupclient.ServedRetention
 	default:
 		return r.GetIgnored().AsDuration()
 	}

@@ -46,7 +46,7 @@ func (s *service) TakeTurn(stream winnowv1.DedupService_TakeTurnServer) error {
 	defer turn.End()
 	defer time.AfterFunc(maxTurn, turn.End).Stop()
 	defer turn.Seen().Release()
-	if err := stream.Send(&winnowv1.TakeTurnResponse{Rows: seenToWire(turn.Seen()), Unlocked: q.LockLater}); err != nil {
+	if err := stream.Send(&winnowv1.TakeTurnResponse{Rows: seenToWire(turn.Seen()), Unlocked: q.LockLater, Served: turn.Served()}); err != nil {
 		return err
 	}
 	for {
@@ -72,17 +72,18 @@ func (s *service) TakeTurn(stream winnowv1.DedupService_TakeTurnServer) error {
 func lock(stream winnowv1.DedupService_TakeTurnServer, req *winnowv1.TakeTurnRequest, turn dedupclient.Turn) error {
 	ctx, cancel := stepContext(stream, req)
 	defer cancel()
+	told := len(turn.SentMeanwhile())
 	sent, err := turn.Lock(ctx)
 	if err != nil {
 		return err
 	}
-	return stream.Send(&winnowv1.TakeTurnResponse{SentMeanwhile: rpc.IDs[uint64](sent)})
+	return stream.Send(&winnowv1.TakeTurnResponse{SentMeanwhile: rpc.IDs[uint64](sent), Rows: rowsToWire(turn.SentMeanwhile()[told:])})
 }
 
 func storePage(stream grpc.ServerStream, req *winnowv1.TakeTurnRequest, turn dedupclient.Turn) error {
 	ctx, cancel := stepContext(stream, req)
 	defer cancel()
-	return turn.MarkSent(ctx, rpc.IDs[pipeline.ID](req.GetPage()))
+	return turn.MarkSent(ctx, rpc.IDs[pipeline.ID](req.GetPage()), rowsFromWire(req.GetServed())...)
 }
 
 // receive is Recv with a bound, so that a silent caller holds nothing for long.

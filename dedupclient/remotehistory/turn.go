@@ -20,10 +20,12 @@ import (
 
 // A turn lasts as long as its stream, so a feed process that dies lets go at once.
 type turn struct {
-	stream winnowv1.DedupService_TakeTurnClient
-	cancel context.CancelFunc
-	seen   *dedupclient.Seen
-	locked bool
+	stream    winnowv1.DedupService_TakeTurnClient
+	cancel    context.CancelFunc
+	seen      *dedupclient.Seen
+	served    []byte
+	meanwhile []dedupclient.Row
+	locked    bool
 	// alwaysLocked is set if the service did not start the turn unlocked though asked to.
 	// It is then of an earlier version, as during an upgrade, and holds the lock throughout.
 	alwaysLocked bool
@@ -55,7 +57,7 @@ func (c *Client) Begin(ctx context.Context, q dedupclient.Query) (dedupclient.Tu
 	if err != nil {
 		return nil, err
 	}
-	t.locked = !resp.GetUnlocked()
+	t.locked, t.served = !resp.GetUnlocked(), resp.GetServed()
 	t.alwaysLocked = t.locked && q.LockLater
 	if t.seen, err = dedupclient.SeenOf(rowsFromWire(resp.GetRows())); err != nil {
 		t.cancel()
@@ -75,9 +77,11 @@ func (t *turn) exchange(ctx context.Context, req *winnowv1.TakeTurnRequest) (*wi
 	return t.stream.Recv()
 }
 
-func (t *turn) Seen() *dedupclient.Seen      { return t.seen }
-func (t *turn) Contains(id pipeline.ID) bool { return t.seen.Contains(id) }
-func (t *turn) Reason(id pipeline.ID) string { return t.seen.Reason(id) }
+func (t *turn) Seen() *dedupclient.Seen          { return t.seen }
+func (t *turn) Served() []byte                   { return t.served }
+func (t *turn) SentMeanwhile() []dedupclient.Row { return t.meanwhile }
+func (t *turn) Contains(id pipeline.ID) bool     { return t.seen.Contains(id) }
+func (t *turn) Reason(id pipeline.ID) string     { return t.seen.Reason(id) }
 
 func (t *turn) Lock(ctx context.Context) ([]pipeline.ID, error) {
 	if t.ended.Load() {
@@ -91,7 +95,7 @@ func (t *turn) Lock(ctx context.Context) ([]pipeline.ID, error) {
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), rpc.FromStatus(err))
 	}
-	t.locked = true
+	t.locked, t.meanwhile = true, append(t.meanwhile, rowsFromWire(resp.GetRows())...)
 	return rpc.IDs[pipeline.ID](resp.GetSentMeanwhile()), nil
 }
 
@@ -109,7 +113,7 @@ func (t *turn) End() {
 	t.cancel()
 }
 
-func (t *turn) MarkSent(ctx context.Context, ids []pipeline.ID) error {
+func (t *turn) MarkSent(ctx context.Context, ids []pipeline.ID, served ...dedupclient.Row) error {
 	if !t.locked && !t.ended.Load() {
 		return dedupclient.ErrNotLocked
 	}
@@ -118,7 +122,7 @@ func (t *turn) MarkSent(ctx context.Context, ids []pipeline.ID) error {
 	}
 	defer t.cancel()
 	defer context.AfterFunc(ctx, t.cancel)()
-	_, err := t.exchange(ctx, &winnowv1.TakeTurnRequest{Page: rpc.IDs[uint64](ids)})
+	_, err := t.exchange(ctx, &winnowv1.TakeTurnRequest{Page: rpc.IDs[uint64](ids), Served: rowsToWire(served)})
 	if errors.Is(err, io.EOF) {
 		return nil // the service ends the stream well only once the page is stored
 	}

@@ -18,7 +18,7 @@ func queryToWire(q dedupclient.Query) *winnowv1.HistoryQuery {
 		return &winnowv1.HistoryWindow{MaxItems: int32(items), MaxAge: durationpb.New(w.MaxAge)}
 	}
 	return &winnowv1.HistoryQuery{
-		User: q.User, Now: timestamppb.New(q.Now),
+		User: q.User, Now: timestamppb.New(q.Now), Request: uint64(q.Request),
 		Sent: window(q.Sent), Viewed: window(q.Viewed), Intrigued: window(q.Intrigued), Ignored: window(q.Ignored),
 	}
 }
@@ -28,7 +28,7 @@ func queryFromWire(q *winnowv1.HistoryQuery) dedupclient.Query {
 		return dedupclient.Window{MaxItems: int(w.GetMaxItems()), MaxAge: w.GetMaxAge().AsDuration()}
 	}
 	return dedupclient.Query{
-		User: q.GetUser(), Now: rpc.TimeOrNow(q.GetNow()),
+		User: q.GetUser(), Now: rpc.TimeOrNow(q.GetNow()), Request: dedupclient.RequestKey(q.GetRequest()),
 		Sent: window(q.GetSent()), Viewed: window(q.GetViewed()), Intrigued: window(q.GetIntrigued()), Ignored: window(q.GetIgnored()),
 	}
 }

@@ -75,7 +75,7 @@ func Bulk() Option { return func(c *config) { c.db.Bulk = true } }
 func WithLogger(l *slog.Logger) Option { return func(c *config) { c.db.Logger = l } }
 
 // WithHistoryRetention sets the age past which a sweep deletes history of a kind; 0 keeps it for
-// ever. The defaults are 30 days for sent and 0 for the rest.
+// ever. The defaults are 30 days for sent, an hour for served and 0 for the rest.
 func WithHistoryRetention(kind dedupclient.Kind, age time.Duration) Option {
 	return func(c *config) { c.ledger.HistoryRetention[kind] = age }
 }
@@ -95,7 +95,7 @@ func Open(dir string, opts ...Option) (*Store, error) {
 		ledger: ledger.Config{
 			CheckpointEvents: 100_000,
 			SweepEvery:       time.Hour,
-			HistoryRetention: map[dedupclient.Kind]time.Duration{dedupclient.Sent: 30 * 24 * time.Hour},
+			HistoryRetention: map[dedupclient.Kind]time.Duration{dedupclient.Sent: 30 * 24 * time.Hour, dedupclient.Served: dedupclient.ServedRetention},
 		},
 	}
 	for _, opt := range opts {

@@ -57,7 +57,7 @@ func (s *Store) declareHistory(ttls map[string]time.Duration) {
 		}
 	}
 	s.histories = map[dedupclient.Kind]history{}
-	for _, kind := range dedupclient.Kinds() {
+	for _, kind := range dedupclient.StoredKinds() {
 		read := gocql.LocalQuorum
 		if kind == dedupclient.Viewed && s.cfg.ViewedFromLocalRack {
 			read = gocql.LocalOne
@@ -99,6 +99,9 @@ func (s *Store) AppendHistory(ctx context.Context, rows []dedupclient.Row) error
 	if len(all) == 1 {
 		return s.writeAll(ctx, all[0].st, now, all[0].rows)
 	}
+	if len(all) > 1 && isPageWithServed(rows) {
+		return s.writeBatch(ctx, now, all...)
+	}
 	g, group := errgroup.WithContext(ctx)
 	g.SetLimit(fanOut)
 	for _, m := range all {
@@ -108,6 +111,20 @@ func (s *Store) AppendHistory(ctx context.Context, rows []dedupclient.Row) error
 		g.Go(func() error { return s.writeAll(group, m.st, now, m.rows) })
 	}
 	return cmp.Or(g.Wait(), ctx.Err()) // so that skipping rows is never a success
+}
+
+// isPageWithServed reports whether rows are one user's sent and served rows, few enough for one
+// request. They share a partition key, so the server applies a batch of them as one mutation,
+// and no retry can find a page that was not marked as sent.
+func isPageWithServed(rows []dedupclient.Row) bool {
+	size := 0
+	for _, row := range rows {
+		if row.User != rows[0].User || row.Kind != dedupclient.Sent && row.Kind != dedupclient.Served {
+			return false
+		}
+		size += len(row.Items)
+	}
+	return size <= maxRow && len(rows) <= maxBatchRows
 }
 
 // inserts gathers the rows that have not expired into requests.

@@ -3,6 +3,7 @@ package scylla
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gocql/gocql"
@@ -105,13 +106,21 @@ func (s *Store) writeAll(ctx context.Context, st *statement, at time.Time, rows 
 	if len(rows) == 1 {
 		return s.write(ctx, st, at, rows[0]...)
 	}
+	return s.writeBatch(ctx, at, mutation{st, rows})
+}
+
+// writeBatch sends mutations as one request, with the settings of the first one's statement.
+func (s *Store) writeBatch(ctx context.Context, at time.Time, all ...mutation) error {
+	st := all[0].st
 	return s.attempt(ctx, st, func(ctx context.Context, hedge gocql.SpeculativeExecutionPolicy) error {
 		session := s.session.Load()
 		batch := session.NewBatch(gocql.UnloggedBatch).WithContext(ctx).WithTimestamp(at.UnixMicro()).SpeculativeExecutionPolicy(hedge)
 		batch.SetConsistency(st.consistency)
-		batch.Entries = make([]gocql.BatchEntry, len(rows))
-		for i, values := range rows {
-			batch.Entries[i] = gocql.BatchEntry{Stmt: st.cql, Args: values, Idempotent: true}
+		for _, m := range all {
+			batch.Entries = slices.Grow(batch.Entries, len(m.rows))
+			for _, values := range m.rows {
+				batch.Entries = append(batch.Entries, gocql.BatchEntry{Stmt: m.st.cql, Args: values, Idempotent: true})
+			}
 		}
 		return session.ExecuteBatch(batch)
 	})

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/internal/duration"
 )
 
@@ -14,6 +15,7 @@ const (
 	viewedTable    = "viewed"
 	intriguedTable = "intrigued"
 	ignoredTable   = "ignored"
+	servedTable    = "served"
 
 	tilesTable      = "tiles"
 	attributesTable = "attributes"
@@ -50,6 +52,7 @@ func (c Config) tables() []table {
 	return []table{
 		historyTable(sentTable, c.SentTTL), historyTable(viewedTable, c.ViewedTTL),
 		historyTable(intriguedTable, c.SignalTTL), historyTable(ignoredTable, c.SignalTTL),
+		historyTable(servedTable, dedupclient.ServedRetention),
 	}
 }
 
@@ -83,6 +86,7 @@ func (d dialect) migrations() []migration {
 			d.createTable(historyTable(intriguedTable, d.SignalTTL)),
 			d.createTable(historyTable(ignoredTable, d.SignalTTL)),
 		}},
+		{"served pages", []string{d.createTable(historyTable(servedTable, dedupclient.ServedRetention))}},
 	}
 }
 

@@ -27,6 +27,7 @@ func History(t *testing.T, open func(*testing.T) dedupclient.Store) {
 		{"NewestFirstFromSince", h.order},
 		{"KeyIsUserKindTimeAndTie", h.keys},
 		{"StopsWhenToldAndNotAtTheLimit", h.stops},
+		{"SentAndServedInOneCall", h.served},
 		{"UsersAreApart", h.users},
 		{"ConcurrentAppends", h.concurrent},
 		{"Cancelled", h.cancelled},
@@ -82,6 +83,13 @@ func (h history) keys(t *testing.T, s dedupclient.Store) {
 	equal(t, "sent", got, []string{"u sent 7ms 1 a", "u sent 7ms 9223372036854775813 b"})
 }
 
+func (h history) served(t *testing.T, s dedupclient.Store) {
+	rows := []dedupclient.Row{h.row("u", dedupclient.Served, 1, 7, "page"), h.row("u", dedupclient.Sent, 2, 0, "ids")}
+	check(t, s.AppendHistory(t.Context(), rows))
+	equal(t, "served", h.scan(t, s, "u", dedupclient.Served, h.base), []string{"page"})
+	equal(t, "sent", h.scan(t, s, "u", dedupclient.Sent, h.base), []string{"ids"})
+}
+
 func (h history) stops(t *testing.T, s dedupclient.Store) {
 	rows := make([]dedupclient.Row, 300)
 	for i := range rows {
@@ -98,7 +106,7 @@ func (h history) stops(t *testing.T, s dedupclient.Store) {
 
 func (h history) users(t *testing.T, s dedupclient.Store) {
 	users := []string{"u", "u1", "u\x00", "u/", "u:sent", "U", "ü", "{u}", "u*", "'; --"}
-	kinds := dedupclient.Kinds()
+	kinds := dedupclient.StoredKinds()
 	for _, user := range users {
 		var rows []dedupclient.Row
 		for _, kind := range kinds {

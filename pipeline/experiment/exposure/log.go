@@ -94,8 +94,8 @@ func New(sink Sink, config Config) *Log {
 	return l
 }
 
-// Wrap returns feed with its requests logged, dry runs and invalid ones aside. To log
-// their arms, wrap the pipeline first and apply the experiments to the result.
+// Wrap returns feed with its requests logged, but for dry runs, invalid ones and retries.
+// To log their arms, wrap the pipeline first and apply the experiments to the result.
 func (l *Log) Wrap(feed pipeline.Runner) pipeline.Runner { return logged{feed, l} }
 
 type logged struct {
@@ -113,7 +113,7 @@ func (l logged) Run(ctx context.Context, req pipeline.Request) (*pipeline.Page, 
 	req.Detail = max(req.Detail, pipeline.DetailColumns)
 	began := time.Now()
 	page, err := l.Runner.Run(ctx, req)
-	if errors.Is(err, pipeline.ErrInvalid) {
+	if errors.Is(err, pipeline.ErrInvalid) || err == nil && page.Retried {
 		return page, err
 	}
 	// Failures are logged too, or an arm that times out would lose just its

@@ -32,6 +32,8 @@ const (
 	HistoryKind_HISTORY_KIND_VIEWED      HistoryKind = 2
 	HistoryKind_HISTORY_KIND_INTRIGUED   HistoryKind = 3
 	HistoryKind_HISTORY_KIND_IGNORED     HistoryKind = 4
+	// Whole pages, for retries. A row's tie is its request, and its items are the page.
+	HistoryKind_HISTORY_KIND_SERVED HistoryKind = 5
 )
 
 // Enum value maps for HistoryKind.
@@ -42,6 +44,7 @@ var (
 		2: "HISTORY_KIND_VIEWED",
 		3: "HISTORY_KIND_INTRIGUED",
 		4: "HISTORY_KIND_IGNORED",
+		5: "HISTORY_KIND_SERVED",
 	}
 	HistoryKind_value = map[string]int32{
 		"HISTORY_KIND_UNSPECIFIED": 0,
@@ -49,6 +52,7 @@ var (
 		"HISTORY_KIND_VIEWED":      2,
 		"HISTORY_KIND_INTRIGUED":   3,
 		"HISTORY_KIND_IGNORED":     4,
+		"HISTORY_KIND_SERVED":      5,
 	}
 )
 
@@ -134,13 +138,15 @@ func (x *HistoryWindow) GetMaxAge() *durationpb.Duration {
 
 // HistoryQuery asks for a user's history as it stands at now.
 type HistoryQuery struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	User          string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
-	Now           *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=now,proto3" json:"now,omitempty"`
-	Sent          *HistoryWindow         `protobuf:"bytes,3,opt,name=sent,proto3" json:"sent,omitempty"`
-	Viewed        *HistoryWindow         `protobuf:"bytes,4,opt,name=viewed,proto3" json:"viewed,omitempty"`
-	Intrigued     *HistoryWindow         `protobuf:"bytes,5,opt,name=intrigued,proto3" json:"intrigued,omitempty"`
-	Ignored       *HistoryWindow         `protobuf:"bytes,6,opt,name=ignored,proto3" json:"ignored,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	User      string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Now       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=now,proto3" json:"now,omitempty"`
+	Sent      *HistoryWindow         `protobuf:"bytes,3,opt,name=sent,proto3" json:"sent,omitempty"`
+	Viewed    *HistoryWindow         `protobuf:"bytes,4,opt,name=viewed,proto3" json:"viewed,omitempty"`
+	Intrigued *HistoryWindow         `protobuf:"bytes,5,opt,name=intrigued,proto3" json:"intrigued,omitempty"`
+	Ignored   *HistoryWindow         `protobuf:"bytes,6,opt,name=ignored,proto3" json:"ignored,omitempty"`
+	// If not 0, a turn waits until no other of this request is open, and looks for its page.
+	Request       uint64 `protobuf:"fixed64,7,opt,name=request,proto3" json:"request,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -215,6 +221,13 @@ func (x *HistoryQuery) GetIgnored() *HistoryWindow {
 		return x.Ignored
 	}
 	return nil
+}
+
+func (x *HistoryQuery) GetRequest() uint64 {
+	if x != nil {
+		return x.Request
+	}
+	return 0
 }
 
 // HistoryRow is a batch of items. Reads leave out user and tie.
@@ -309,7 +322,9 @@ type TakeTurnRequest struct {
 	// In place of the page: take the lock. The response holds what was sent meanwhile.
 	Lock bool `protobuf:"varint,5,opt,name=lock,proto3" json:"lock,omitempty"`
 	// In place of the page: release the lock and keep the turn. It has no response.
-	Unlock        bool `protobuf:"varint,6,opt,name=unlock,proto3" json:"unlock,omitempty"`
+	Unlock bool `protobuf:"varint,6,opt,name=unlock,proto3" json:"unlock,omitempty"`
+	// With the page: served rows to store in the same write.
+	Served        []*HistoryRow `protobuf:"bytes,7,rep,name=served,proto3" json:"served,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -386,16 +401,26 @@ func (x *TakeTurnRequest) GetUnlock() bool {
 	return false
 }
 
+func (x *TakeTurnRequest) GetServed() []*HistoryRow {
+	if x != nil {
+		return x.Served
+	}
+	return nil
+}
+
 // TakeTurnResponse answers a query, or a request for the lock.
 type TakeTurnResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Rows  []*HistoryRow          `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	// In answer to a query, the history. In answer to lock, the pages behind sent_meanwhile.
+	Rows []*HistoryRow `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
 	// Set if the turn started without the lock. A service that does not know
 	// lock_later leaves it unset.
 	Unlocked bool `protobuf:"varint,2,opt,name=unlocked,proto3" json:"unlocked,omitempty"`
 	// In answer to lock: the items that the user's other turns have sent since
 	// the last response.
 	SentMeanwhile []uint64 `protobuf:"fixed64,3,rep,packed,name=sent_meanwhile,json=sentMeanwhile,proto3" json:"sent_meanwhile,omitempty"`
+	// In answer to a query with a request: the page that was stored for it, if any.
+	Served        []byte `protobuf:"bytes,4,opt,name=served,proto3" json:"served,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -447,6 +472,13 @@ func (x *TakeTurnResponse) GetUnlocked() bool {
 func (x *TakeTurnResponse) GetSentMeanwhile() []uint64 {
 	if x != nil {
 		return x.SentMeanwhile
+	}
+	return nil
+}
+
+func (x *TakeTurnResponse) GetServed() []byte {
+	if x != nil {
+		return x.Served
 	}
 	return nil
 }
@@ -916,21 +948,22 @@ const file_winnow_v1_dedup_proto_rawDesc = "" +
 	"\x15winnow/v1/dedup.proto\x12\twinnow.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"`\n" +
 	"\rHistoryWindow\x12\x1b\n" +
 	"\tmax_items\x18\x01 \x01(\x05R\bmaxItems\x122\n" +
-	"\amax_age\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06maxAge\"\x9c\x02\n" +
+	"\amax_age\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06maxAge\"\xb6\x02\n" +
 	"\fHistoryQuery\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12,\n" +
 	"\x03now\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12,\n" +
 	"\x04sent\x18\x03 \x01(\v2\x18.winnow.v1.HistoryWindowR\x04sent\x120\n" +
 	"\x06viewed\x18\x04 \x01(\v2\x18.winnow.v1.HistoryWindowR\x06viewed\x126\n" +
 	"\tintrigued\x18\x05 \x01(\v2\x18.winnow.v1.HistoryWindowR\tintrigued\x122\n" +
-	"\aignored\x18\x06 \x01(\v2\x18.winnow.v1.HistoryWindowR\aignored\"\x88\x01\n" +
+	"\aignored\x18\x06 \x01(\v2\x18.winnow.v1.HistoryWindowR\aignored\x12\x18\n" +
+	"\arequest\x18\a \x01(\x06R\arequest\"\x88\x01\n" +
 	"\n" +
 	"HistoryRow\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.winnow.v1.HistoryKindR\x04kind\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x12\x10\n" +
 	"\x03tie\x18\x04 \x01(\x06R\x03tie\x12\x14\n" +
-	"\x05items\x18\x05 \x01(\fR\x05items\"\xd4\x01\n" +
+	"\x05items\x18\x05 \x01(\fR\x05items\"\x83\x02\n" +
 	"\x0fTakeTurnRequest\x12-\n" +
 	"\x05query\x18\x01 \x01(\v2\x17.winnow.v1.HistoryQueryR\x05query\x12\x12\n" +
 	"\x04page\x18\x02 \x03(\x06R\x04page\x123\n" +
@@ -938,11 +971,13 @@ const file_winnow_v1_dedup_proto_rawDesc = "" +
 	"\n" +
 	"lock_later\x18\x04 \x01(\bR\tlockLater\x12\x12\n" +
 	"\x04lock\x18\x05 \x01(\bR\x04lock\x12\x16\n" +
-	"\x06unlock\x18\x06 \x01(\bR\x06unlock\"\x80\x01\n" +
+	"\x06unlock\x18\x06 \x01(\bR\x06unlock\x12-\n" +
+	"\x06served\x18\a \x03(\v2\x15.winnow.v1.HistoryRowR\x06served\"\x98\x01\n" +
 	"\x10TakeTurnResponse\x12)\n" +
 	"\x04rows\x18\x01 \x03(\v2\x15.winnow.v1.HistoryRowR\x04rows\x12\x1a\n" +
 	"\bunlocked\x18\x02 \x01(\bR\bunlocked\x12%\n" +
-	"\x0esent_meanwhile\x18\x03 \x03(\x06R\rsentMeanwhile\"C\n" +
+	"\x0esent_meanwhile\x18\x03 \x03(\x06R\rsentMeanwhile\x12\x16\n" +
+	"\x06served\x18\x04 \x01(\fR\x06served\"C\n" +
 	"\x12ReadHistoryRequest\x12-\n" +
 	"\x05query\x18\x01 \x01(\v2\x17.winnow.v1.HistoryQueryR\x05query\"@\n" +
 	"\x13ReadHistoryResponse\x12)\n" +
@@ -963,13 +998,14 @@ const file_winnow_v1_dedup_proto_rawDesc = "" +
 	"\x04sent\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x04sent\x121\n" +
 	"\x06viewed\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06viewed\x127\n" +
 	"\tintrigued\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tintrigued\x123\n" +
-	"\aignored\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\aignored*\x91\x01\n" +
+	"\aignored\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\aignored*\xaa\x01\n" +
 	"\vHistoryKind\x12\x1c\n" +
 	"\x18HISTORY_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11HISTORY_KIND_SENT\x10\x01\x12\x17\n" +
 	"\x13HISTORY_KIND_VIEWED\x10\x02\x12\x1a\n" +
 	"\x16HISTORY_KIND_INTRIGUED\x10\x03\x12\x18\n" +
-	"\x14HISTORY_KIND_IGNORED\x10\x042\xe0\x03\n" +
+	"\x14HISTORY_KIND_IGNORED\x10\x04\x12\x17\n" +
+	"\x13HISTORY_KIND_SERVED\x10\x052\xe0\x03\n" +
 	"\fDedupService\x12G\n" +
 	"\bTakeTurn\x12\x1a.winnow.v1.TakeTurnRequest\x1a\x1b.winnow.v1.TakeTurnResponse(\x010\x01\x12L\n" +
 	"\vReadHistory\x12\x1d.winnow.v1.ReadHistoryRequest\x1a\x1e.winnow.v1.ReadHistoryResponse\x12C\n" +
@@ -1022,32 +1058,33 @@ var file_winnow_v1_dedup_proto_depIdxs = []int32{
 	0,  // 6: winnow.v1.HistoryRow.kind:type_name -> winnow.v1.HistoryKind
 	2,  // 7: winnow.v1.TakeTurnRequest.query:type_name -> winnow.v1.HistoryQuery
 	16, // 8: winnow.v1.TakeTurnRequest.timeout:type_name -> google.protobuf.Duration
-	3,  // 9: winnow.v1.TakeTurnResponse.rows:type_name -> winnow.v1.HistoryRow
-	2,  // 10: winnow.v1.ReadHistoryRequest.query:type_name -> winnow.v1.HistoryQuery
-	3,  // 11: winnow.v1.ReadHistoryResponse.rows:type_name -> winnow.v1.HistoryRow
-	17, // 12: winnow.v1.MarkSentRequest.time:type_name -> google.protobuf.Timestamp
-	3,  // 13: winnow.v1.AppendHistoryRequest.rows:type_name -> winnow.v1.HistoryRow
-	16, // 14: winnow.v1.GetRetentionResponse.sent:type_name -> google.protobuf.Duration
-	16, // 15: winnow.v1.GetRetentionResponse.viewed:type_name -> google.protobuf.Duration
-	16, // 16: winnow.v1.GetRetentionResponse.intrigued:type_name -> google.protobuf.Duration
-	16, // 17: winnow.v1.GetRetentionResponse.ignored:type_name -> google.protobuf.Duration
-	4,  // 18: winnow.v1.DedupService.TakeTurn:input_type -> winnow.v1.TakeTurnRequest
-	6,  // 19: winnow.v1.DedupService.ReadHistory:input_type -> winnow.v1.ReadHistoryRequest
-	8,  // 20: winnow.v1.DedupService.MarkSent:input_type -> winnow.v1.MarkSentRequest
-	10, // 21: winnow.v1.DedupService.AppendHistory:input_type -> winnow.v1.AppendHistoryRequest
-	12, // 22: winnow.v1.DedupService.EraseHistory:input_type -> winnow.v1.EraseHistoryRequest
-	14, // 23: winnow.v1.DedupService.GetRetention:input_type -> winnow.v1.GetRetentionRequest
-	5,  // 24: winnow.v1.DedupService.TakeTurn:output_type -> winnow.v1.TakeTurnResponse
-	7,  // 25: winnow.v1.DedupService.ReadHistory:output_type -> winnow.v1.ReadHistoryResponse
-	9,  // 26: winnow.v1.DedupService.MarkSent:output_type -> winnow.v1.MarkSentResponse
-	11, // 27: winnow.v1.DedupService.AppendHistory:output_type -> winnow.v1.AppendHistoryResponse
-	13, // 28: winnow.v1.DedupService.EraseHistory:output_type -> winnow.v1.EraseHistoryResponse
-	15, // 29: winnow.v1.DedupService.GetRetention:output_type -> winnow.v1.GetRetentionResponse
-	24, // [24:30] is the sub-list for method output_type
-	18, // [18:24] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	3,  // 9: winnow.v1.TakeTurnRequest.served:type_name -> winnow.v1.HistoryRow
+	3,  // 10: winnow.v1.TakeTurnResponse.rows:type_name -> winnow.v1.HistoryRow
+	2,  // 11: winnow.v1.ReadHistoryRequest.query:type_name -> winnow.v1.HistoryQuery
+	3,  // 12: winnow.v1.ReadHistoryResponse.rows:type_name -> winnow.v1.HistoryRow
+	17, // 13: winnow.v1.MarkSentRequest.time:type_name -> google.protobuf.Timestamp
+	3,  // 14: winnow.v1.AppendHistoryRequest.rows:type_name -> winnow.v1.HistoryRow
+	16, // 15: winnow.v1.GetRetentionResponse.sent:type_name -> google.protobuf.Duration
+	16, // 16: winnow.v1.GetRetentionResponse.viewed:type_name -> google.protobuf.Duration
+	16, // 17: winnow.v1.GetRetentionResponse.intrigued:type_name -> google.protobuf.Duration
+	16, // 18: winnow.v1.GetRetentionResponse.ignored:type_name -> google.protobuf.Duration
+	4,  // 19: winnow.v1.DedupService.TakeTurn:input_type -> winnow.v1.TakeTurnRequest
+	6,  // 20: winnow.v1.DedupService.ReadHistory:input_type -> winnow.v1.ReadHistoryRequest
+	8,  // 21: winnow.v1.DedupService.MarkSent:input_type -> winnow.v1.MarkSentRequest
+	10, // 22: winnow.v1.DedupService.AppendHistory:input_type -> winnow.v1.AppendHistoryRequest
+	12, // 23: winnow.v1.DedupService.EraseHistory:input_type -> winnow.v1.EraseHistoryRequest
+	14, // 24: winnow.v1.DedupService.GetRetention:input_type -> winnow.v1.GetRetentionRequest
+	5,  // 25: winnow.v1.DedupService.TakeTurn:output_type -> winnow.v1.TakeTurnResponse
+	7,  // 26: winnow.v1.DedupService.ReadHistory:output_type -> winnow.v1.ReadHistoryResponse
+	9,  // 27: winnow.v1.DedupService.MarkSent:output_type -> winnow.v1.MarkSentResponse
+	11, // 28: winnow.v1.DedupService.AppendHistory:output_type -> winnow.v1.AppendHistoryResponse
+	13, // 29: winnow.v1.DedupService.EraseHistory:output_type -> winnow.v1.EraseHistoryResponse
+	15, // 30: winnow.v1.DedupService.GetRetention:output_type -> winnow.v1.GetRetentionResponse
+	25, // [25:31] is the sub-list for method output_type
+	19, // [19:25] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_winnow_v1_dedup_proto_init() }

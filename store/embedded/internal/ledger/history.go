@@ -95,7 +95,7 @@ func (l *Ledger) EraseHistory(ctx context.Context, user string) error {
 
 // erase adds to a batch the deletion of a user's history, given the blocks of their events.
 func (s *state) erase(ctx context.Context, b *kv.Batch, user string, positions []uint64) error {
-	for _, kind := range dedupclient.Kinds() {
+	for _, kind := range dedupclient.StoredKinds() {
 		for _, space := range []byte{keys.History, keys.Views} {
 			err := s.db.Scan(ctx, keys.UserHistory(nil, space, kind, user), nil, func(key, _ []byte) (bool, error) {
 				b.Delete(key)

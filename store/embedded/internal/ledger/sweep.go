@@ -112,7 +112,7 @@ func (c *claim) sweepCounters(ctx context.Context) error {
 // SweepHistory deletes the history that is past its retention at now.
 func (l *Ledger) SweepHistory(ctx context.Context, now time.Time) error {
 	var visits []visit
-	for _, kind := range dedupclient.Kinds() {
+	for _, kind := range dedupclient.StoredKinds() {
 		age := l.HistoryRetention[kind]
 		if age == 0 {
 			continue
