@@ -30,6 +30,11 @@ func (s *Seen) Has(kind Kind, id pipeline.ID) bool {
 	return s.of(kind).ids.Contains(id) || kind == Sent && s.claimed.Contains(id)
 }
 
+// IDs returns the items that were sent or viewed, in no order and some more than once.
+func (s *Seen) IDs() []pipeline.ID {
+	return slices.Concat(s.of(Viewed).ids.IDs(), s.of(Sent).ids.IDs(), s.claimed.IDs())
+}
+
 // Reason implements [pipeline.ReasonedSet].
 func (s *Seen) Reason(id pipeline.ID) string {
 	switch sent, viewed := s.Has(Sent, id), s.Has(Viewed, id); {

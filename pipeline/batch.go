@@ -9,13 +9,14 @@ import (
 // A Batch is a stage's view of the candidates: a slice of ids and, row for row,
 // the columns that the stage declared. [Column.In] reaches a column.
 type Batch struct {
-	step    *step
-	ids     []ID
-	scores  []float64
-	sources []uint64
-	columns []*Data // in the order of step.uses
-	ranked  bool
-	unknown atomic.Pointer[unknownSourceError] // set by From
+	step     *step
+	ids      []ID
+	scores   []float64
+	sources  []uint64
+	columns  []*Data // in the order of step.uses
+	ranked   bool
+	ruledOut []ID                               // by RuleOut
+	unknown  atomic.Pointer[unknownSourceError] // set by From
 }
 
 // Len returns the number of candidates.
@@ -41,6 +42,11 @@ func (b *Batch) From(row int, source string) bool {
 	}
 	return false
 }
+
+// RuleOut is for a selector that drops the candidate in row because it is not eligible at all,
+// and not just because others are better. When a page is short, the engine then treats the
+// candidate as it does one that a filter rejected.
+func (b *Batch) RuleOut(row int) { b.ruledOut = append(b.ruledOut, b.ids[row]) }
 
 // An unknownSourceError is a bug in a stage, so it fails the request even if the
 // stage is optional.

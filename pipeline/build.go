@@ -56,9 +56,10 @@ type Pipeline struct {
 	slots   map[string]*slot
 	fields  []*slot
 
-	catalogues []Catalogue
-	recorder   *step     // nil if there is none
-	pages      PageStore // nil if there is none
+	catalogues       []Catalogue
+	followsSharedSet bool      // some stage does
+	recorder         *step     // nil if there is none
+	pages            PageStore // nil if there is none
 
 	runs sync.Pool
 }
@@ -72,11 +73,12 @@ type step struct {
 	kind     Kind
 	uses     []use
 	useOf    map[key]int
-	after    []*step       // the loaders and excluders whose values it reads
-	bit      uint64        // of a source
-	scores   *slot         // of a source
-	source   *step         // of a lookup
-	renamed  []*ownedParam // its parameters whose declared names were taken
+	after    []*step         // the loaders and excluders whose values it reads
+	bit      uint64          // of a source
+	scores   *slot           // of a source
+	source   *step           // of a lookup
+	licences []repeatLicence // of a source
+	renamed  []*ownedParam   // its parameters whose declared names were taken
 
 	params      []*ownedParam // all that it reads
 	isFixed     bool          // it is mandatory
@@ -249,6 +251,12 @@ func (p *Pipeline) add(s *step) error {
 			return err
 		}
 	}
+	if spec.LimitsRepeatsOf != "" {
+		if err := p.licenseRepeats(s, spec.LimitsRepeatsOf); err != nil {
+			return err
+		}
+	}
+	p.followsSharedSet = p.followsSharedSet || spec.FollowsSharedSet
 	p.steps = append(p.steps, s)
 	return p.place(s)
 }

@@ -28,6 +28,8 @@ type Candidates struct {
 	wholeCatalogue bool
 	lifted, seen   int // the set that does not apply, counted from 1, and its size; see repeats
 
+	repeatsPast *step // an excluder that a repeatLicence lifts, or nil
+
 	contention
 	err error
 }
@@ -67,6 +69,9 @@ func (c *Candidates) wait() bool {
 	select {
 	case <-c.run.gate:
 		c.admitted = true
+		if c.repeatsPast != nil {
+			c.lifted = c.run.latest[c.repeatsPast.index].setNumber
+		}
 	case <-c.ctx.Done():
 		c.err = context.Cause(c.ctx)
 	}

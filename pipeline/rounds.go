@@ -45,7 +45,10 @@ func (r *run) roundResult() (result roundResult) {
 			switch {
 			case !t.succeeded || t.span.Out == t.span.In:
 			case s.kind == KindSelector:
-				result.passedOver = true
+				ruledOut := t.batch.ruledOut
+				result.rejected = append(result.rejected, ruledOut...)
+				result.wastedChoice = result.wastedChoice || result.passedOver && len(ruledOut) > 0
+				result.passedOver = result.passedOver || t.span.In-t.span.Out > len(ruledOut)
 			case s.kind == KindFilter:
 				result.wastedChoice = result.passedOver
 				result.blind = result.blind || t.unread != nil && !slices.Contains(t.unread, false)

@@ -45,10 +45,11 @@ func (r *run) chooseDisjoint() ([]Item, error) {
 		if err != nil || r.locked || r.req.DryRun {
 			return items, err
 		}
+		takenBefore := r.taken
 		if err := r.lock(); err != nil {
 			return nil, err
 		}
-		if r.taken == nil || !slices.ContainsFunc(r.table.ids, r.taken.Contains) {
+		if r.taken == takenBefore || !r.followsSharedSet && !slices.ContainsFunc(r.table.ids, r.taken.Contains) {
 			return items, nil
 		}
 		for _, offered := range r.offers {

@@ -29,6 +29,13 @@ type Spec struct {
 	// SetsOrder says that a selector's work is the order that it leaves, so that [New]
 	// refuses it if a scorer would replace that order before any other stage used it.
 	SetsOrder bool
+	// FollowsSharedSet says that the stage's choice depends on all that concurrent requests
+	// add to a [SharedSet]. If they add anything, the page is chosen again under the lock.
+	FollowsSharedSet bool
+	// LimitsRepeatsOf names a source that may offer what an excluder names, because this stage
+	// limits how often. The excluder is the one whose [Value] the stage reads. While the stage is
+	// off, the excluder applies as usual.
+	LimitsRepeatsOf string
 	// Mandatory makes the stage [Mandatory] unless it is wrapped in [Switchable].
 	Mandatory bool
 	// Catalogue, unless it is nil, is that of the store which the stage reads. The pipeline

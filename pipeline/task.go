@@ -139,6 +139,7 @@ func (t *task) bind() {
 		t.values[i] = r.values[u.index]
 	}
 	if s.kind == KindSource {
+		t.candidates.repeatsPast = r.liftedExcluder(s)
 		t.candidates.ctx, t.candidates.run, t.candidates.round = t.ctx, r, r.widened
 		t.candidates.taken, t.candidates.refills = r.taken, r.refills
 		t.candidates.lifted, t.candidates.seen = r.repeats.lifted, len(r.repeats.lastSeen)

@@ -12,12 +12,6 @@ import (
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
 
-// turnKey carries the user's turn from DropSeen to MarkSent. A turn writes to the
-// history that began it, so both stages must have the same one.
-func turnKey(history dedupclient.History) pipeline.Value[dedupclient.Turn] {
-	return pipeline.NewValue[dedupclient.Turn]("drop_seen.turn").Of(history)
-}
-
 // DropSeen excludes what the user was sent or has viewed, as far back as four
 // parameters say:
 //
@@ -34,10 +28,10 @@ func DropSeen(history dedupclient.History) pipeline.Excluder {
 	sent := newWindow(history, dedupclient.Sent, 1000, 6*time.Hour)
 	viewed := newWindow(history, dedupclient.Viewed, 10_000, 30*duration.Day)
 	repeat := experiment.Bool("seen.repeat_oldest", false).About("when nothing new is left, go on with what was seen longest ago")
-	turns := turnKey(history)
+	shared := userHistoryKey(history)
 	spec := pipeline.Spec{
 		Name:   "drop_seen",
-		Writes: keys(turns),
+		Writes: keys(shared),
 		Params: params(sent.items, sent.age, viewed.items, viewed.age, repeat),
 	}
 	return pipeline.ExcluderFunc(spec, func(ctx context.Context, req *pipeline.Request) (pipeline.Set, error) {
@@ -47,6 +41,7 @@ func DropSeen(history dedupclient.History) pipeline.Excluder {
 			if err != nil {
 				return nil, err
 			}
+			shared.Set(req, &userHistory{seen: seen})
 			use(ctx, req, seen, repeat.Get(req))
 			return seen, nil
 		}
@@ -56,7 +51,7 @@ func DropSeen(history dedupclient.History) pipeline.Excluder {
 			return nil, err
 		}
 		req.Defer(turn.End)
-		turns.Set(req, turn)
+		shared.Set(req, &userHistory{seen: turn.Seen(), turn: turn})
 		use(ctx, req, turn.Seen(), repeat.Get(req))
 		return turn, nil
 	})

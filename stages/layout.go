@@ -15,9 +15,11 @@ type Layout struct {
 	rows  []int // those placed, then the rest, best first
 	slot  int   // how many are placed
 	rules []RuleState
+	// withheld holds the rows that wait for a fixed slot, and are meanwhile not among the rest.
+	withheld []int
 
 	suitable []int // a buffer for pick
-	// owed counts the slots still to be filled that pins and quotas have reserved.
+	// owed counts the slots still to be filled that pins, quotas and fixed slots have reserved.
 	owed int
 	pins []pin
 	// explore may replace the rules' choice. It goes last wherever it is written, because
@@ -49,6 +51,7 @@ func (p *Layout) Remaining() []int { return p.rows[p.slot:] }
 // for a limit that must never yield. It must not be called from Suits or Choose.
 func (p *Layout) Drop(unfit func(row int) bool) {
 	p.rows = p.rows[:p.slot+len(slices.DeleteFunc(p.Remaining(), unfit))]
+	p.withheld = slices.DeleteFunc(p.withheld, unfit)
 }
 
 // Pin holds a row back for a slot, and has quotas allow for it. Call it as the rule

@@ -15,15 +15,17 @@ import (
 // If the caller gave the request an ID, the same write keeps the whole page, and a
 // retry with that ID gets it again: see [pipeline.Recorder].
 func MarkSent(history dedupclient.History) pipeline.Effect {
-	return markSent{servedPages{history}, turnKey(history)}
+	return markSent{servedPages{history}, userHistoryKey(history)}
 }
 
 type markSent struct {
 	servedPages
-	turns pipeline.Value[dedupclient.Turn]
+	userHistory pipeline.Value[*userHistory]
 }
 
-func (m markSent) Spec() pipeline.Spec { return pipeline.Spec{Name: "mark_sent", Reads: keys(m.turns)} }
+func (m markSent) Spec() pipeline.Spec {
+	return pipeline.Spec{Name: "mark_sent", Reads: keys(m.userHistory)}
+}
 
 func (m markSent) Apply(ctx context.Context, req *pipeline.Request, b *pipeline.Batch, _ []pipeline.Item) error {
 	var served []dedupclient.Row
@@ -34,8 +36,8 @@ func (m markSent) Apply(ctx context.Context, req *pipeline.Request, b *pipeline.
 		}
 		served = append(served, row)
 	}
-	if turn, ok := m.turns.Get(req); ok {
-		if err := turn.MarkSent(ctx, b.IDs(), served...); !errors.Is(err, dedupclient.ErrNotLocked) {
+	if h, ok := m.userHistory.Get(req); ok {
+		if err := h.turn.MarkSent(ctx, b.IDs(), served...); !errors.Is(err, dedupclient.ErrNotLocked) {
 			return err
 		}
 	}

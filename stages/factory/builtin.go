@@ -62,6 +62,9 @@ func builtInStages() []Kind {
 		similarityStage("cosine", stages.Cosine),
 		Stage("nearest", newNearest),
 		Stage("kserve", newKServe),
+		Stage("new_items", newNewItems),
+		Stage("drop_related", newDropRelated),
+		Stage("cap", newCap),
 		Stage("max_per", newMaxPer),
 		Stage("arrange", newArrange),
 		Stage("keep", func(_ Env, a struct{ Limit int }) (pipeline.Stage, error) {

@@ -56,6 +56,7 @@ func builtInRules() []Kind {
 		Rule("pin", func(_ Env, a pinArgs) (stages.Rule, error) {
 			return stages.Pin(a.Source, valueOr(a.Slot, 1)), nil
 		}),
+		Rule("slots", newSlots),
 		Rule("mmr", func(_ Env, a mmrArgs) (stages.Rule, error) {
 			return stages.MMR(pipeline.Vector(a.Column), valueOr(a.Lambda, 0.7)), nil
 		}),
