@@ -1,6 +1,7 @@
 package winnow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,31 +11,32 @@ import (
 	"github.com/winnowfeed/winnow/stages/factory"
 )
 
-// An eraseFunc erases a user from the event log, or asks the process that has the log to.
-type eraseFunc func(ctx context.Context, user string) error
-
-// EraseUser erases for good what a user was sent and has viewed, and their records in the
-// event log. Stores with no data folder reach the log through Kafka, if the config has it.
+// EraseUser is [Service.DeleteUsers] for one user, in stores that no service has open. It also
+// purges the files of the data folder before it returns.
 func (s *Stores) EraseUser(ctx context.Context, user string) error {
-	eraseEvents, err := s.eventEraser(ctx)
+	removeEvents, err := s.eventRemover(ctx)
 	if err != nil {
 		return err
 	}
-	return historyWithEvents{s.history, eraseEvents}.Erase(ctx, user)
+	r := remover{stores: s, features: s.directFeatures, removeEvents: removeEvents}
+	if err := r.RemoveUsers(ctx, ingest.Removal{Users: []string{user}}); err != nil {
+		return err
+	}
+	return s.local.Purge(ctx)
 }
 
-// eventEraser returns nil if this process cannot reach the event log. It opens no writer,
-// because a writer would first rebuild the store to match the config in hand.
-func (s *Stores) eventEraser(ctx context.Context) (eraseFunc, error) {
-	if !s.cfg.hasLocalStore() {
-		if s.cfg.Kafka == nil {
-			return nil, nil
-		}
+// eventRemover opens no writer, because a writer would first rebuild the store to match the
+// config in hand.
+func (s *Stores) eventRemover(ctx context.Context) (removeFunc, error) {
+	if !s.cfg.hasLocalStore() && s.cfg.Kafka != nil {
 		publisher, err := s.newPublisher(ctx, nil)
-		return publisher.Erase, err
+		return s.removeThrough(publisher.RemoveUsers), err
 	}
-	if err := s.whyReadOnly(); err != nil {
-		return nil, err
+	if why := s.whyReadOnly(); why != nil {
+		return readOnly{why}.RemoveUsers, nil //nolint:nilerr // The rest can still be deleted.
+	}
+	if !s.cfg.hasLocalStore() {
+		return readOnly{errors.New("there is no data folder: give the one that has the events (--data)")}.RemoveUsers, nil
 	}
 	link, err := s.local.ReadLink(ctx)
 	if err != nil {
@@ -44,33 +46,57 @@ func (s *Stores) eventEraser(ctx context.Context) (eraseFunc, error) {
 		return nil, fmt.Errorf("the store in %s is copied to ScyllaDB, where the user must be erased too: give its --config", s.cfg.Data)
 	}
 	store, err := s.writableStore(ctx, "history")
-	return func(ctx context.Context, user string) error { return ingest.Erase(ctx, store, user) }, err
-}
-
-// A historyWithEvents is a history whose Erase reaches the event log too. Otherwise a
-// rebuild from the log would bring the history back.
-type historyWithEvents struct {
-	dedupclient.History
-	eraseEvents eraseFunc // nil in a process that takes no events
-}
-
-func (h historyWithEvents) Erase(ctx context.Context, user string) error {
-	if h.eraseEvents != nil {
-		if err := h.eraseEvents(ctx, user); err != nil {
-			return err
-		}
+	if err != nil {
+		return nil, err
 	}
-	return h.History.Erase(ctx, user)
+	return store.RemoveUsers, nil
 }
 
-// A writerWithHistory is a writer whose Erase reaches a shared history too.
-type writerWithHistory struct {
+// flinkLedger is what the Flink job writes as the ledger of the counters' owner.
+const flinkLedger = "flink"
+
+// removeThrough returns publish, except that it does not claim what the topic's reader cannot do.
+func (s *Stores) removeThrough(publish removeFunc) removeFunc {
+	if !s.cfg.featuresOnScylla() {
+		return publish
+	}
+	return func(ctx context.Context, r ingest.Removal) error {
+		owner, err := s.scylla.ReadOwner(ctx)
+		switch {
+		case err != nil:
+			return err
+		case owner.Ledger != flinkLedger:
+			return publish(ctx, r)
+		case r.Into != "":
+			return readOnly{errors.New("the Flink job cannot merge users")}.refuse()
+		}
+		return cmp.Or(publish(ctx, r), readOnly{errors.New("the Flink job erases a user's history, and nothing else")}.refuse())
+	}
+}
+
+// A deletingHistory is a history whose Erase deletes the whole user. Otherwise they would still
+// be personalised, and a rebuild from the log would bring the history back.
+type deletingHistory struct {
+	dedupclient.History
+	service *Service
+}
+
+func (h deletingHistory) Erase(ctx context.Context, user string) error {
+	return h.service.DeleteUsers(ctx, []string{user})
+}
+
+// A topicWriter is a writer whose removals reach the service's other stores too.
+type topicWriter struct {
 	*ingest.Writer
-	history dedupclient.History
+	service *Service
 }
 
-func (w writerWithHistory) Erase(ctx context.Context, user string) error {
-	return historyWithEvents{w.history, w.Writer.Erase}.Erase(ctx, user)
+func (w topicWriter) RemoveUsers(ctx context.Context, r ingest.Removal) error {
+	// The topic has the removal until it is done, so it needs no other record.
+	if err := r.Validate(); err != nil {
+		return err
+	}
+	return w.service.remover(w.Writer.RemoveUsers).removeEverywhere(ctx, r)
 }
 
 // A storeWithCopies is a history store whose erasure also reaches the copies that stages

@@ -21,7 +21,8 @@ func (s *Service) openEvents(ctx context.Context) error {
 			return err
 		}
 		s.publisher = publisher
-		s.events, s.eraseEvents, s.exposureTopic = publisher, publisher.Erase, publisher.Exposures()
+		s.events, s.exposureTopic = publisher, publisher.Exposures()
+		s.removeEvents = s.stores.removeThrough(publisher.RemoveUsers)
 		// No other process can count into the embedded store. Shared features are
 		// counted elsewhere unless this service was asked to.
 		if s.stores.cfg.sharesFeatures() && !s.stores.cfg.Kafka.Consume {
@@ -30,13 +31,13 @@ func (s *Service) openEvents(ctx context.Context) error {
 		return s.consumeKafka(ctx, "serve")
 	}
 	if why := s.stores.whyReadOnly(); why != nil {
-		s.events = readOnly{why}
+		s.events, s.removeEvents = readOnly{why}, readOnly{why}.RemoveUsers
 		return nil //nolint:nilerr // The error is for whoever sends events.
 	}
 	if err := s.openWriter(ctx, "serve"); err != nil {
 		return err
 	}
-	s.events, s.eraseEvents = s.writer.Writer, s.writer.Erase
+	s.events, s.removeEvents = s.writer.Writer, s.writer.RemoveUsers
 	return nil
 }
 
@@ -54,7 +55,7 @@ func (s *Service) consumeKafka(ctx context.Context, role string) error {
 	if err := s.openWriter(ctx, role); err != nil {
 		return err
 	}
-	consumer, err := kafka.NewConsumer(ctx, c, writerWithHistory{s.writer.Writer, s.stores.directHistory})
+	consumer, err := kafka.NewConsumer(ctx, c, topicWriter{s.writer.Writer, s})
 	if err != nil {
 		return err
 	}
@@ -90,6 +91,7 @@ func (r readOnly) refuse() error { return status.Error(codes.Unimplemented, r.wh
 func (r readOnly) Write(context.Context, []ingest.Event) (ingest.Result, error) {
 	return ingest.Result{}, r.refuse()
 }
-func (r readOnly) PutItems(context.Context, []ingest.Item) error { return r.refuse() }
-func (r readOnly) DeleteItems(context.Context, []string) error   { return r.refuse() }
-func (r readOnly) PutUsers(context.Context, []ingest.User) error { return r.refuse() }
+func (r readOnly) PutItems(context.Context, []ingest.Item) error     { return r.refuse() }
+func (r readOnly) DeleteItems(context.Context, []string) error       { return r.refuse() }
+func (r readOnly) PutUsers(context.Context, []ingest.User) error     { return r.refuse() }
+func (r readOnly) RemoveUsers(context.Context, ingest.Removal) error { return r.refuse() }

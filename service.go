@@ -42,7 +42,7 @@ type Service struct {
 	publisher *kafka.Publisher               // nil unless it sends them to Kafka
 
 	events        server.Writer
-	eraseEvents   eraseFunc     // nil if the service takes no events
+	removeEvents  removeFunc
 	exposureTopic exposure.Sink // nil unless Kafka has a topic for them
 	exposures     *exposure.Log // nil if none is kept
 
@@ -92,6 +92,9 @@ func Open(ctx context.Context, cfg Config, opts ...Option) (*Service, error) {
 		if err := s.openExposures(ctx); err != nil {
 			return err
 		}
+		if err := s.remover(s.removeEvents).finishInterrupted(ctx); err != nil {
+			return err
+		}
 		return s.openAPI()
 	})
 }
@@ -107,7 +110,8 @@ func OpenIngester(ctx context.Context, cfg Config, opts ...Option) (*Service, er
 		return nil, ErrNoData
 	}
 	return open(ctx, cfg, newOptions(opts), func(s *Service) error {
-		s.events = readOnly{errors.New("an ingester takes events only from Kafka")}
+		refusal := readOnly{errors.New("an ingester takes events only from Kafka")}
+		s.events, s.removeEvents = refusal, refusal.RemoveUsers
 		if err := s.consumeKafka(ctx, "ingest"); err != nil {
 			return err
 		}
@@ -165,8 +169,9 @@ func (s *Service) openAPI() (err error) {
 	opts := []server.Option{
 		server.WithGuards(guards),
 		server.WithEvents(s.events),
+		server.WithUsers(s),
 		server.WithLiveFeatures(func() server.Features { return direct() }),
-		server.WithGRPCService(remotehistory.Service(historyWithEvents{stores.directHistory, s.eraseEvents})),
+		server.WithGRPCService(remotehistory.Service(deletingHistory{stores.directHistory, s})),
 		server.WithGRPCService(remotefeatures.LiveService(direct, stores.featureStore)),
 	}
 	for _, route := range stores.opts.routes {
@@ -290,10 +295,10 @@ func (s *Service) Events() server.Writer { return s.events }
 // reload that changes the features, an earlier client goes on working, with the earlier schema.
 func (s *Service) Features() *featureclient.Client { return s.clients.Load().stages }
 
-// History returns what users were sent and have viewed. Erasing a user from it also erases
-// their records in the event log.
+// History returns what users were sent and have viewed. Erasing a user from it is
+// [Service.DeleteUsers].
 func (s *Service) History() dedupclient.History {
-	return historyWithEvents{s.stores.history, s.eraseEvents}
+	return deletingHistory{s.stores.history, s}
 }
 
 // HTTPAddr returns the host and port of the JSON API, or "" if it is off or the service has

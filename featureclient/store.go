@@ -39,7 +39,7 @@ type Store interface {
 }
 
 // An Update is values to store. Each replaces what was there, so writing an
-// update again changes nothing.
+// update again changes nothing. A nil list deletes the stored one.
 type Update struct {
 	Tiles      []TileRow
 	Attributes []AttributeRow

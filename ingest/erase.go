@@ -9,7 +9,8 @@ import (
 
 // Erase forgets what the writer's store knows a user was sent, viewed and signalled: the
 // history, and the recent list that similar items start from. No rebuild brings
-// them back. Counts stay, and a shared history has an Erase of its own.
+// them back. Counts stay, and a shared history has an Erase of its own. To forget the user
+// altogether, call [Writer.DeleteUsers].
 func (w *Writer) Erase(ctx context.Context, user string) error { return Erase(ctx, w.store, user) }
 
 // Erase is [Writer.Erase] for a store that no writer has open. It needs no schema, and

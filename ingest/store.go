@@ -18,6 +18,8 @@ type Store interface {
 	Claim(ctx context.Context, rules Rules) (Ledger, error)
 	// EraseHistory removes the user's history and recent list, so that no build brings them back.
 	EraseHistory(ctx context.Context, user string) error
+	// RemoveUsers deletes users, or merges one into another. It needs no claim.
+	RemoveUsers(ctx context.Context, r Removal) error
 }
 
 // Rules say what a [Store] makes of events. A [Writer]'s options set them.

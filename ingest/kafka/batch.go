@@ -15,17 +15,17 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-// storeAll stores records, cut after each erasure so that it removes the user's
+// storeAll stores records, cut after each removal of a user so that it takes the user's
 // earlier events and none of the later.
 func (c *Consumer) storeAll(ctx context.Context, records []*kgo.Record) error {
 	defer c.hold(nil)
 	for len(records) > 0 {
 		c.hold(records)
-		n := slices.IndexFunc(records, func(r *kgo.Record) bool { return typeOf(r) == eraseType })
+		n := slices.IndexFunc(records, isRemoval)
 		if n < 0 {
 			n = len(records)
 		}
-		n = max(n, 1) // An erasure goes alone.
+		n = max(n, 1) // A removal goes alone.
 		if err := c.store(ctx, records[:n]); err != nil {
 			return err
 		}
@@ -64,11 +64,11 @@ func (c *Consumer) persist(ctx context.Context, what string, write func() error)
 
 // A batch is records, sorted by what they hold.
 type batch struct {
-	events  []ingest.Event
-	items   []sourced[ingest.Item]
-	users   []sourced[ingest.User]
-	erasing []sourced[ingest.User]
-	dead    map[*kgo.Record]error
+	events   []ingest.Event
+	items    []sourced[ingest.Item]
+	users    []sourced[ingest.User]
+	removals []sourced[ingest.Removal]
+	dead     map[*kgo.Record]error
 }
 
 type sourced[T any] struct {
@@ -101,7 +101,7 @@ func (c *Consumer) store(ctx context.Context, records []*kgo.Record) error {
 			b.dead[r] = err
 		}
 	}
-	erase := func(ctx context.Context, users []ingest.User) error { return c.writer.Erase(ctx, users[0].ID) }
+	remove := func(ctx context.Context, only []ingest.Removal) error { return c.writer.RemoveUsers(ctx, only[0]) }
 	var result ingest.Result
 	for _, step := range []struct {
 		what  string
@@ -109,7 +109,7 @@ func (c *Consumer) store(ctx context.Context, records []*kgo.Record) error {
 	}{
 		{"items", func() error { return c.changeItems(ctx, &b) }},
 		{"users", func() error { return put(ctx, b.users, c.writer.PutUsers, b.dead) }},
-		{"an erasure", func() error { return put(ctx, b.erasing, erase, b.dead) }},
+		{"the removal of a user", func() error { return put(ctx, b.removals, remove, b.dead) }},
 		{"dead letters", func() error { return c.bury(ctx, records, b.dead) }},
 		{"what was applied", func() error {
 			if len(fresh) == 0 {
@@ -163,10 +163,10 @@ func (b *batch) add(d decoder, r *kgo.Record) error {
 		return collect(&b.items, r)(decode(d, r.Value, message.Object.Item, message.Item))
 	case userType:
 		return collect(&b.users, r)(decode(d, r.Value, message.Object.User, message.User))
-	case eraseType:
-		return collect(&b.erasing, r)(decode(d, r.Value, message.Object.User, message.User))
+	case eraseType, mergeType:
+		return collect(&b.removals, r)(d.removal(r))
 	default:
-		return fmt.Errorf("the header %s is %.64q, and must be item, expiring_item, delete_item, user or erase", typeHeader, recordType)
+		return fmt.Errorf("the header %s is %.64q, and must be item, expiring_item, delete_item, user, merge or erase", typeHeader, recordType)
 	}
 }
 

@@ -82,7 +82,7 @@ func (p *Publisher) PutUsers(ctx context.Context, users []ingest.User) error {
 	return p.putUsers(ctx, userType, users)
 }
 
-// Erase asks the consumer to erase a user, once it has stored the user's events
+// Erase asks the consumer to delete a user, once it has stored the user's events
 // that were published before.
 func (p *Publisher) Erase(ctx context.Context, user string) error {
 	return p.putUsers(ctx, eraseType, []ingest.User{{ID: user}})

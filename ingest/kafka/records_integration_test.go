@@ -5,6 +5,7 @@ package kafka_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -78,12 +79,14 @@ func TestIntegrationFormats(t *testing.T) {
 			late := ingest.Event{User: `"zoë"`, Item: "a", Action: "rate", Time: time.Now().Add(-3 * time.Hour), Value: 4.5, HasValue: true}
 			must(r.writer.Write(ctx, []ingest.Event{late})) // as an import would: it is the same event by either road
 			for _, year := range []string{"1993", "1994"} {
+				born := map[string]string{"born": year}
 				check(t, r.publisher.PutItems(ctx, []ingest.Item{{ID: "a", Published: published, Attributes: map[string]string{"year": year}}}))
-				check(t, r.publisher.PutUsers(ctx, []ingest.User{{ID: "ann", Attributes: map[string]string{"born": year}}}))
+				check(t, r.publisher.PutUsers(ctx, []ingest.User{{ID: "ann", Attributes: born}, {ID: "visitor", Attributes: born}}))
 			}
 			later := late
 			later.Time, later.Value = late.Time.Add(time.Nanosecond), 0.25
 			r.publish(view("1", "ann", "a"), view("1", "ann", "a"), late, later, view("2", "bob", "7"))
+			check(t, r.publisher.RemoveUsers(ctx, must(ingest.NewMerge("visitor", "bob"))))
 			check(t, r.publisher.Erase(ctx, "ann"))
 			r.publish(view("3", "ann", "8"))
 
@@ -93,7 +96,8 @@ func TestIntegrationFormats(t *testing.T) {
 			equal(t, "features", []float64{r.count("events_1h", "a"), r.count("events_1d", "a"), r.count("stars", "a"), r.count("published", "a")},
 				[]float64{1, 3, 4.75, 1_600_000_000})
 			equal(t, "the year", r.read(featureclient.Item, "year", "a").Ints, []int64{1994})
-			equal(t, "the user's attribute", r.read(featureclient.User, "born", "ann").Floats, []float64{1994})
+			equal(t, "a user's attribute", r.read(featureclient.User, "born", "bob").Floats, []float64{1994})
+			equal(t, "the deleted user has no attribute", math.IsNaN(r.read(featureclient.User, "born", "ann").Floats[0]), true)
 			equal(t, "viewed", [][]pipeline.ID{r.viewed("ann"), r.viewed("bob")}, [][]pipeline.ID{{8}, {7}})
 
 			r.send(record("", "\xff\xff"), &kgo.Record{Key: []byte("tombstone")})

@@ -80,6 +80,34 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Empty"}}}
         4XX: {$ref: "#/components/responses/Refused"}
         5XX: {$ref: "#/components/responses/Failed"}
+  /v1/users/delete:
+    post:
+      operationId: deleteUsers
+      summary: Delete users
+      description: Deleting a user who is not there succeeds. An error names what was not reached, and the call is to be repeated.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/DeleteUsersRequest"}}}
+      responses:
+        "200":
+          description: The users are deleted, or Kafka has the request.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Empty"}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
+  /v1/users/merge:
+    post:
+      operationId: mergeUsers
+      summary: Merge one user into another
+      description: The two ids must differ. Where both users have an attribute, that of into stands.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/MergeUsersRequest"}}}
+      responses:
+        "200":
+          description: The users are merged, or Kafka has the request.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Empty"}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
   /v1/features:
     post:
       operationId: readFeatures
@@ -306,6 +334,25 @@ components:
           items: {$ref: "#/components/schemas/User"}
       examples:
         - users: [{id: u42, attributes: {lang: hi}}]
+    DeleteUsersRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        ids:
+          type: [array, "null"]
+          maxItems: 100
+          items: {$ref: "#/components/schemas/ID"}
+      examples:
+        - ids: [u41]
+    MergeUsersRequest:
+      type: object
+      additionalProperties: false
+      required: [from, into]
+      properties:
+        from: {$ref: "#/components/schemas/ID"}
+        into: {$ref: "#/components/schemas/ID"}
+      examples:
+        - {from: visitor-9, into: u42}
     User:
       type: object
       additionalProperties: false

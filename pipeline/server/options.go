@@ -48,6 +48,7 @@ type config struct {
 	adminAddr            string
 	admin                http.Handler
 	writer               Writer
+	users                Users
 	features             func() Features
 	ownRoutes            []ownRoute
 	log                  *slog.Logger

@@ -21,6 +21,8 @@ func (s *Server) routes() map[string]route {
 		"/v1/families": post(familyRequest, s.service.putFamily, emptyResponse),
 
 		"/v1/items/delete": post(deleteItemsRequest, s.service.DeleteItems, emptyResponse),
+		"/v1/users/delete": post(deleteUsersRequest, s.service.DeleteUsers, emptyResponse),
+		"/v1/users/merge":  post(mergeUsersRequest, s.service.MergeUsers, emptyResponse),
 
 		"/openapi.json": {method: http.MethodGet, handle: describeAPI},
 	}

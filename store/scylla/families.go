@@ -18,6 +18,7 @@ func (s *Store) declareFamilies() {
 	f.getCells = s.declareRead(cellsTable, "SELECT field, value FROM %s WHERE family = ? AND id = ? AND field IN ?", "f", 0, nil)
 	f.setCell = s.declareWrite(cellsTable,
 		"UPDATE %s USING TIMESTAMP ? AND TTL ? SET value = ? WHERE family = ? AND id = ? AND field = ?", 0, 0, nil, "f", 0, 0)
+	f.dropCells = s.declareWrite(cellsTable, "DELETE FROM %s WHERE family = ? AND id = ?", "f", 0)
 }
 
 // ReadCells implements [featureclient.FamilyStore], with a query an id for each 100 fields.
@@ -68,4 +69,17 @@ func (s *Store) WriteCells(ctx context.Context, table string, cells []featurecli
 			c.Time.UnixMicro(), ttl, slices.Clone(c.Value), table, int64(c.ID), int64(c.Field))
 	}
 	return s.apply(ctx, all.mutations, now)
+}
+
+// DeleteCells implements [featureclient.CellDeleter]. A cell from before now that is written
+// later stays deleted too.
+func (s *Store) DeleteCells(ctx context.Context, table string, id pipeline.ID) error {
+	if err := checkName("a family's table", table); err != nil {
+		return err
+	}
+	// A cell may be from a writer whose clock is a little ahead.
+	if err := pause(ctx, clockSkew); err != nil {
+		return err
+	}
+	return s.apply(ctx, []mutation{one(s.features.dropCells, table, int64(id))}, time.Now())
 }

@@ -34,7 +34,7 @@ type features struct {
 	getName, setName             *statement
 	getList, setList             *statement
 	getPart, setPart, dropParts  *statement
-	getCells, setCell            *statement
+	getCells, setCell, dropCells *statement
 
 	getOwner, firstOwner, swapOwner *statement
 }

@@ -26,7 +26,7 @@ func (a *app) historyCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "history USER",
-		Short: "Print, or erase, what a user was sent and has viewed",
+		Short: "Print what a user was sent and has viewed, or delete the user",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			ctx, user := cmd.Context(), args[0]
@@ -63,7 +63,7 @@ func (a *app) historyCommand() *cobra.Command {
 			if err := stores.EraseUser(ctx, user); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "erased the history of %q\n", user)
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "erased %q\n", user)
 			return err
 		},
 	}
@@ -75,7 +75,7 @@ func (a *app) historyCommand() *cobra.Command {
 	cmd.Flags().StringVar(&files.CAFile, "ca-file", "", "authority of its certificate, in place of the system's")
 	cmd.Flags().StringVar(&files.CertFile, "cert-file", "", "client certificate, for mutual TLS")
 	cmd.Flags().StringVar(&files.KeyFile, "key-file", "", "key of the client certificate")
-	cmd.Flags().BoolVar(&erase, "erase", false, "erase the history, for good")
+	cmd.Flags().BoolVar(&erase, "erase", false, "delete the user and all that is kept of them, for good")
 	return cmd
 }
 

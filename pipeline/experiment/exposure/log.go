@@ -69,6 +69,7 @@ type Log struct {
 
 	mu      sync.Mutex
 	waiting []entry
+	drained int // how many entries have left waiting
 	bytes   int
 	closed  bool
 }
@@ -185,6 +186,7 @@ func (l *Log) drain(ctx context.Context) {
 				l.dropped.Add(int64(refused))
 				l.mu.Lock()
 				clear(l.waiting[:len(batch)])
+				l.drained += len(batch)
 				l.waiting, l.bytes = l.waiting[len(batch):], l.bytes-size
 				l.mu.Unlock()
 			}

@@ -591,6 +591,179 @@ func (*PutUsersResponse) Descriptor() ([]byte, []int) {
 	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{10}
 }
 
+// DeleteUsersRequest names up to 100 users, who need not exist.
+type DeleteUsersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ids           []string               `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteUsersRequest) Reset() {
+	*x = DeleteUsersRequest{}
+	mi := &file_winnow_v1_ingest_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteUsersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteUsersRequest) ProtoMessage() {}
+
+func (x *DeleteUsersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_winnow_v1_ingest_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteUsersRequest.ProtoReflect.Descriptor instead.
+func (*DeleteUsersRequest) Descriptor() ([]byte, []int) {
+	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *DeleteUsersRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+// DeleteUsersResponse says that the users are deleted, or that Kafka has the request.
+type DeleteUsersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteUsersResponse) Reset() {
+	*x = DeleteUsersResponse{}
+	mi := &file_winnow_v1_ingest_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteUsersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteUsersResponse) ProtoMessage() {}
+
+func (x *DeleteUsersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_winnow_v1_ingest_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteUsersResponse.ProtoReflect.Descriptor instead.
+func (*DeleteUsersResponse) Descriptor() ([]byte, []int) {
+	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{12}
+}
+
+// MergeUsersRequest names two different users.
+type MergeUsersRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The user who ceases to be, such as a visitor who has logged in.
+	From          string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	Into          string `protobuf:"bytes,2,opt,name=into,proto3" json:"into,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MergeUsersRequest) Reset() {
+	*x = MergeUsersRequest{}
+	mi := &file_winnow_v1_ingest_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MergeUsersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MergeUsersRequest) ProtoMessage() {}
+
+func (x *MergeUsersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_winnow_v1_ingest_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MergeUsersRequest.ProtoReflect.Descriptor instead.
+func (*MergeUsersRequest) Descriptor() ([]byte, []int) {
+	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *MergeUsersRequest) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *MergeUsersRequest) GetInto() string {
+	if x != nil {
+		return x.Into
+	}
+	return ""
+}
+
+// MergeUsersResponse says that the users are merged, or that Kafka has the request.
+type MergeUsersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MergeUsersResponse) Reset() {
+	*x = MergeUsersResponse{}
+	mi := &file_winnow_v1_ingest_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MergeUsersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MergeUsersResponse) ProtoMessage() {}
+
+func (x *MergeUsersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_winnow_v1_ingest_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MergeUsersResponse.ProtoReflect.Descriptor instead.
+func (*MergeUsersResponse) Descriptor() ([]byte, []int) {
+	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{14}
+}
+
 var File_winnow_v1_ingest_proto protoreflect.FileDescriptor
 
 const file_winnow_v1_ingest_proto_rawDesc = "" +
@@ -638,12 +811,22 @@ const file_winnow_v1_ingest_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"8\n" +
 	"\x0fPutUsersRequest\x12%\n" +
 	"\x05users\x18\x01 \x03(\v2\x0f.winnow.v1.UserR\x05users\"\x12\n" +
-	"\x10PutUsersResponse2\xb5\x02\n" +
+	"\x10PutUsersResponse\"&\n" +
+	"\x12DeleteUsersRequest\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"\x15\n" +
+	"\x13DeleteUsersResponse\";\n" +
+	"\x11MergeUsersRequest\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12\x12\n" +
+	"\x04into\x18\x02 \x01(\tR\x04into\"\x14\n" +
+	"\x12MergeUsersResponse2\xce\x03\n" +
 	"\rIngestService\x12L\n" +
 	"\vWriteEvents\x12\x1d.winnow.v1.WriteEventsRequest\x1a\x1e.winnow.v1.WriteEventsResponse\x12C\n" +
 	"\bPutItems\x12\x1a.winnow.v1.PutItemsRequest\x1a\x1b.winnow.v1.PutItemsResponse\x12L\n" +
 	"\vDeleteItems\x12\x1d.winnow.v1.DeleteItemsRequest\x1a\x1e.winnow.v1.DeleteItemsResponse\x12C\n" +
-	"\bPutUsers\x12\x1a.winnow.v1.PutUsersRequest\x1a\x1b.winnow.v1.PutUsersResponseB7Z5github.com/winnowfeed/winnow/proto/winnow/v1;winnowv1b\x06proto3"
+	"\bPutUsers\x12\x1a.winnow.v1.PutUsersRequest\x1a\x1b.winnow.v1.PutUsersResponse\x12L\n" +
+	"\vDeleteUsers\x12\x1d.winnow.v1.DeleteUsersRequest\x1a\x1e.winnow.v1.DeleteUsersResponse\x12I\n" +
+	"\n" +
+	"MergeUsers\x12\x1c.winnow.v1.MergeUsersRequest\x1a\x1d.winnow.v1.MergeUsersResponseB7Z5github.com/winnowfeed/winnow/proto/winnow/v1;winnowv1b\x06proto3"
 
 var (
 	file_winnow_v1_ingest_proto_rawDescOnce sync.Once
@@ -657,7 +840,7 @@ func file_winnow_v1_ingest_proto_rawDescGZIP() []byte {
 	return file_winnow_v1_ingest_proto_rawDescData
 }
 
-var file_winnow_v1_ingest_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_winnow_v1_ingest_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_winnow_v1_ingest_proto_goTypes = []any{
 	(*Event)(nil),                 // 0: winnow.v1.Event
 	(*WriteEventsRequest)(nil),    // 1: winnow.v1.WriteEventsRequest
@@ -670,29 +853,37 @@ var file_winnow_v1_ingest_proto_goTypes = []any{
 	(*User)(nil),                  // 8: winnow.v1.User
 	(*PutUsersRequest)(nil),       // 9: winnow.v1.PutUsersRequest
 	(*PutUsersResponse)(nil),      // 10: winnow.v1.PutUsersResponse
-	nil,                           // 11: winnow.v1.Item.AttributesEntry
-	nil,                           // 12: winnow.v1.User.AttributesEntry
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*DeleteUsersRequest)(nil),    // 11: winnow.v1.DeleteUsersRequest
+	(*DeleteUsersResponse)(nil),   // 12: winnow.v1.DeleteUsersResponse
+	(*MergeUsersRequest)(nil),     // 13: winnow.v1.MergeUsersRequest
+	(*MergeUsersResponse)(nil),    // 14: winnow.v1.MergeUsersResponse
+	nil,                           // 15: winnow.v1.Item.AttributesEntry
+	nil,                           // 16: winnow.v1.User.AttributesEntry
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_winnow_v1_ingest_proto_depIdxs = []int32{
-	13, // 0: winnow.v1.Event.time:type_name -> google.protobuf.Timestamp
+	17, // 0: winnow.v1.Event.time:type_name -> google.protobuf.Timestamp
 	0,  // 1: winnow.v1.WriteEventsRequest.events:type_name -> winnow.v1.Event
-	13, // 2: winnow.v1.Item.published:type_name -> google.protobuf.Timestamp
-	11, // 3: winnow.v1.Item.attributes:type_name -> winnow.v1.Item.AttributesEntry
-	13, // 4: winnow.v1.Item.expires:type_name -> google.protobuf.Timestamp
+	17, // 2: winnow.v1.Item.published:type_name -> google.protobuf.Timestamp
+	15, // 3: winnow.v1.Item.attributes:type_name -> winnow.v1.Item.AttributesEntry
+	17, // 4: winnow.v1.Item.expires:type_name -> google.protobuf.Timestamp
 	3,  // 5: winnow.v1.PutItemsRequest.items:type_name -> winnow.v1.Item
-	12, // 6: winnow.v1.User.attributes:type_name -> winnow.v1.User.AttributesEntry
+	16, // 6: winnow.v1.User.attributes:type_name -> winnow.v1.User.AttributesEntry
 	8,  // 7: winnow.v1.PutUsersRequest.users:type_name -> winnow.v1.User
 	1,  // 8: winnow.v1.IngestService.WriteEvents:input_type -> winnow.v1.WriteEventsRequest
 	4,  // 9: winnow.v1.IngestService.PutItems:input_type -> winnow.v1.PutItemsRequest
 	6,  // 10: winnow.v1.IngestService.DeleteItems:input_type -> winnow.v1.DeleteItemsRequest
 	9,  // 11: winnow.v1.IngestService.PutUsers:input_type -> winnow.v1.PutUsersRequest
-	2,  // 12: winnow.v1.IngestService.WriteEvents:output_type -> winnow.v1.WriteEventsResponse
-	5,  // 13: winnow.v1.IngestService.PutItems:output_type -> winnow.v1.PutItemsResponse
-	7,  // 14: winnow.v1.IngestService.DeleteItems:output_type -> winnow.v1.DeleteItemsResponse
-	10, // 15: winnow.v1.IngestService.PutUsers:output_type -> winnow.v1.PutUsersResponse
-	12, // [12:16] is the sub-list for method output_type
-	8,  // [8:12] is the sub-list for method input_type
+	11, // 12: winnow.v1.IngestService.DeleteUsers:input_type -> winnow.v1.DeleteUsersRequest
+	13, // 13: winnow.v1.IngestService.MergeUsers:input_type -> winnow.v1.MergeUsersRequest
+	2,  // 14: winnow.v1.IngestService.WriteEvents:output_type -> winnow.v1.WriteEventsResponse
+	5,  // 15: winnow.v1.IngestService.PutItems:output_type -> winnow.v1.PutItemsResponse
+	7,  // 16: winnow.v1.IngestService.DeleteItems:output_type -> winnow.v1.DeleteItemsResponse
+	10, // 17: winnow.v1.IngestService.PutUsers:output_type -> winnow.v1.PutUsersResponse
+	12, // 18: winnow.v1.IngestService.DeleteUsers:output_type -> winnow.v1.DeleteUsersResponse
+	14, // 19: winnow.v1.IngestService.MergeUsers:output_type -> winnow.v1.MergeUsersResponse
+	14, // [14:20] is the sub-list for method output_type
+	8,  // [8:14] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
 	8,  // [8:8] is the sub-list for extension extendee
 	0,  // [0:8] is the sub-list for field type_name
@@ -710,7 +901,7 @@ func file_winnow_v1_ingest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_winnow_v1_ingest_proto_rawDesc), len(file_winnow_v1_ingest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

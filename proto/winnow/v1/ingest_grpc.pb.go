@@ -23,6 +23,8 @@ const (
 	IngestService_PutItems_FullMethodName    = "/winnow.v1.IngestService/PutItems"
 	IngestService_DeleteItems_FullMethodName = "/winnow.v1.IngestService/DeleteItems"
 	IngestService_PutUsers_FullMethodName    = "/winnow.v1.IngestService/PutUsers"
+	IngestService_DeleteUsers_FullMethodName = "/winnow.v1.IngestService/DeleteUsers"
+	IngestService_MergeUsers_FullMethodName  = "/winnow.v1.IngestService/MergeUsers"
 )
 
 // IngestServiceClient is the client API for IngestService service.
@@ -41,6 +43,12 @@ type IngestServiceClient interface {
 	DeleteItems(ctx context.Context, in *DeleteItemsRequest, opts ...grpc.CallOption) (*DeleteItemsResponse, error)
 	// PutUsers stores users' attributes, by the rules of PutItems.
 	PutUsers(ctx context.Context, in *PutUsersRequest, opts ...grpc.CallOption) (*PutUsersResponse, error)
+	// DeleteUsers deletes all that is kept of some users, but for what they added
+	// to items' counts. An error names what was not reached.
+	DeleteUsers(ctx context.Context, in *DeleteUsersRequest, opts ...grpc.CallOption) (*DeleteUsersResponse, error)
+	// MergeUsers gives one user the events, history and counters of another, and
+	// the attributes that they lack.
+	MergeUsers(ctx context.Context, in *MergeUsersRequest, opts ...grpc.CallOption) (*MergeUsersResponse, error)
 }
 
 type ingestServiceClient struct {
@@ -91,6 +99,26 @@ func (c *ingestServiceClient) PutUsers(ctx context.Context, in *PutUsersRequest,
 	return out, nil
 }
 
+func (c *ingestServiceClient) DeleteUsers(ctx context.Context, in *DeleteUsersRequest, opts ...grpc.CallOption) (*DeleteUsersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteUsersResponse)
+	err := c.cc.Invoke(ctx, IngestService_DeleteUsers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *ingestServiceClient) MergeUsers(ctx context.Context, in *MergeUsersRequest, opts ...grpc.CallOption) (*MergeUsersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MergeUsersResponse)
+	err := c.cc.Invoke(ctx, IngestService_MergeUsers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // IngestServiceServer is the server API for IngestService service.
 // All implementations must embed UnimplementedIngestServiceServer
 // for forward compatibility.
@@ -107,6 +135,12 @@ type IngestServiceServer interface {
 	DeleteItems(context.Context, *DeleteItemsRequest) (*DeleteItemsResponse, error)
 	// PutUsers stores users' attributes, by the rules of PutItems.
 	PutUsers(context.Context, *PutUsersRequest) (*PutUsersResponse, error)
+	// DeleteUsers deletes all that is kept of some users, but for what they added
+	// to items' counts. An error names what was not reached.
+	DeleteUsers(context.Context, *DeleteUsersRequest) (*DeleteUsersResponse, error)
+	// MergeUsers gives one user the events, history and counters of another, and
+	// the attributes that they lack.
+	MergeUsers(context.Context, *MergeUsersRequest) (*MergeUsersResponse, error)
 	mustEmbedUnimplementedIngestServiceServer()
 }
 
@@ -128,6 +162,12 @@ func (UnimplementedIngestServiceServer) DeleteItems(context.Context, *DeleteItem
 }
 func (UnimplementedIngestServiceServer) PutUsers(context.Context, *PutUsersRequest) (*PutUsersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutUsers not implemented")
+}
+func (UnimplementedIngestServiceServer) DeleteUsers(context.Context, *DeleteUsersRequest) (*DeleteUsersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteUsers not implemented")
+}
+func (UnimplementedIngestServiceServer) MergeUsers(context.Context, *MergeUsersRequest) (*MergeUsersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method MergeUsers not implemented")
 }
 func (UnimplementedIngestServiceServer) mustEmbedUnimplementedIngestServiceServer() {}
 func (UnimplementedIngestServiceServer) testEmbeddedByValue()                       {}
@@ -222,6 +262,42 @@ func _IngestService_PutUsers_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _IngestService_DeleteUsers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteUsersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IngestServiceServer).DeleteUsers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IngestService_DeleteUsers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IngestServiceServer).DeleteUsers(ctx, req.(*DeleteUsersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _IngestService_MergeUsers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MergeUsersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IngestServiceServer).MergeUsers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IngestService_MergeUsers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IngestServiceServer).MergeUsers(ctx, req.(*MergeUsersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // IngestService_ServiceDesc is the grpc.ServiceDesc for IngestService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -244,6 +320,14 @@ var IngestService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PutUsers",
 			Handler:    _IngestService_PutUsers_Handler,
+		},
+		{
+			MethodName: "DeleteUsers",
+			Handler:    _IngestService_DeleteUsers_Handler,
+		},
+		{
+			MethodName: "MergeUsers",
+			Handler:    _IngestService_MergeUsers_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -35,6 +35,13 @@ const (
 	UserNames    = 'W'
 )
 
+// The keys that record the deletion and merging of users.
+const (
+	RemovedUsers = 'G'
+	Removals     = 'J'
+	Purges       = 'Q'
+)
+
 // The keys of the ledger that are written at checkpoints.
 const (
 	Counters         = 'C'

@@ -50,6 +50,8 @@ type DB struct {
 
 	closing chan struct{}
 	mending sync.WaitGroup
+	// restarts takes the requests of a purge, each of which is a channel for the result.
+	restarts chan chan<- error
 
 	watch        watch
 	stopWatching func()
@@ -59,16 +61,17 @@ type DB struct {
 	// the store.
 	db       *pebble.DB
 	disk     *disk
-	calls    sync.WaitGroup
-	mu       sync.Mutex // guards the next three, and is held to replace disk
+	calls    callGroup
+	mu       sync.Mutex // guards the next four, and is held to replace disk
 	closed   bool
-	noCalls  error // why there is no database for now
-	noWrites error // why the database is read-only
+	noCalls  error         // why there is no database for now
+	noWrites error         // why the database is read-only
+	held     chan struct{} // unless it is nil, new calls wait until it is closed
 }
 
 // Open opens the DB in dir, creating both if need be.
 func Open(dir string, config Config) (_ *DB, err error) {
-	s := &DB{Config: config, dir: dir, closing: make(chan struct{})}
+	s := &DB{Config: config, dir: dir, closing: make(chan struct{}), restarts: make(chan chan<- error)}
 	s.StallLimit = cmp.Or(s.StallLimit, 20*time.Second)
 	if s.lock, err = lockDirectory(s.FS, dir); err != nil {
 		return nil, err
@@ -123,6 +126,9 @@ func (s *DB) enter(ctx context.Context) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err := s.awaitRestart(ctx); err != nil {
+		return err
+	}
 	if s.closed {
 		return ErrClosed
 	}

@@ -23,6 +23,9 @@ func (s *DB) mend() {
 		select {
 		case <-s.closing:
 			return
+		case done := <-s.restarts: // Only this goroutine may replace the database.
+			done <- s.restart()
+			continue
 		case <-s.disk.failed:
 		}
 		cause := s.disk.err()

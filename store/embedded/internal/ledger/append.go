@@ -80,6 +80,9 @@ func (s *state) admit(ctx context.Context, batches []*ingest.Batch) (*write, err
 				continue
 			}
 			r := w.add(e, key, batch.Received)
+			if err := s.redirectLate(ctx, r, key); err != nil {
+				return nil, err
+			}
 			batch.Result.Accepted++
 			if longest > 0 && r.minute() < oldest {
 				batch.Result.TooOld++

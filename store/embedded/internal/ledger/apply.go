@@ -24,7 +24,9 @@ func (s *state) apply(ctx context.Context, b *block) error {
 		for i := range b.records {
 			r := &b.records[i]
 			p.addBlock(&p.item(r.item).blocks, b.position)
-			p.addBlock(&p.userOf(r).blocks, b.position)
+			if r.user != "" {
+				p.addBlock(&p.userOf(r).blocks, b.position)
+			}
 		}
 		p.events += len(b.records)
 		s.LogEnd = b.position + 1

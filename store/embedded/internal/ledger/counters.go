@@ -42,6 +42,9 @@ func (s *state) count(e *entity, records []record, takes func(cursor) bool) (cha
 
 // matching appends the series that count a record, of those that takes picks.
 func (e *entity) matching(dst []*series, r *record, takes func(cursor) bool) []*series {
+	if r.user == "" && e.personal() {
+		return dst
+	}
 	minute := r.minute()
 	for _, s := range e.Series {
 		if takes(s.Next) && r.matches(&s.Filter) && s.keeps(minute) {

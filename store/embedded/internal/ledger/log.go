@@ -26,7 +26,7 @@ type block struct {
 
 // A record is an event as the log has it: known to be new, and with its final time.
 type record struct {
-	user   string
+	user   string // empty if the user has been deleted
 	action string // folded by [tile.FoldAction]
 	// id is what the event is known by. It is empty if the other fields say that, as they
 	// do for most events that came without an id.

@@ -50,6 +50,8 @@ type summary struct {
 	LatestMinute int64 `json:"latest_minute"`
 	// Trimmed is the time of the latest event that has left the log, in Unix milliseconds.
 	Trimmed *int64 `json:"trimmed,omitempty"`
+	// LastRemoval is the time of the latest deletion or merge of a user, in Unix milliseconds.
+	LastRemoval int64 `json:"last_removal,omitempty"`
 	// MigratedEnd is where the blocks end that were converted from format 1. It is 0 once
 	// there are none.
 	MigratedEnd uint64 `json:"migrated_end,omitempty"`

@@ -101,7 +101,11 @@ func (l *Ledger) WriteFeatures(ctx context.Context, u featureclient.Update) erro
 			b.Set(keys.Entity(b.Key, keys.Attributes, a.Entity, a.ID), a.Row)
 		}
 		for name, blob := range u.Lists {
-			b.Set(keys.List(b.Key, name), blob)
+			if blob == nil {
+				b.Delete(keys.List(b.Key, name))
+			} else {
+				b.Set(keys.List(b.Key, name), blob)
+			}
 		}
 		for id, text := range u.Names {
 			setText(b, keys.Names, id, text)

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -16,6 +17,11 @@ import (
 // Sweep implements [ingest.Ledger].
 func (c *claim) Sweep(ctx context.Context) error {
 	now := c.Clock()
+	// A purge has a deadline, so it does not depend on the rest, which may need a shared store.
+	return errors.Join(c.sweepExpired(ctx, now), c.ledger.purgeIfDue(ctx, now))
+}
+
+func (c *claim) sweepExpired(ctx context.Context, now time.Time) error {
 	// Readers hear of the new horizons before the minutes below them go.
 	err := c.change(ctx, func(ctx context.Context, s *state) error {
 		return s.announce(ctx, func() { s.advanceHorizons(tile.Horizon(tile.Minute(now))) }, nil)
