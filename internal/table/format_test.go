@@ -164,7 +164,7 @@ func TestDataIsNeverTakenForTheHeader(t *testing.T) {
 	if _, err := dump(strings.NewReader("1,x\na,b\n2,y\n"), "a", "b"); !strings.Contains(fmt.Sprint(err), "line 1: this row looks like data") {
 		t.Errorf("with a row above the header: got %v", err)
 	}
-	for _, text := range []string{"item,0,1\nx,0.5,0.25\n", "item,2023,2024\nx,1,2\n", "0,1,item\n0.5,0.25,x\n", "Exported,2024-01-02\nitem,price\nx,5\n"} {
+	for _, text := range []string{"item,0,1\nx,0.5,0.25\n", "item,2023,2024\nx,1,2\n", "0,1,item\n0.5,0.25,x\n", "Exported,2024-01-02\nitem,price\nx,5\n", "hidden,item\nhidden,x\n,y\n"} {
 		r, err := NewReader(strings.NewReader(text), Options{Expect: []string{"item", "id"}})
 		if err != nil || !r.Next() || must(r.Column("item")).Text() != "x" {
 			t.Errorf("%q: the first row was not read: %v", text, err)

@@ -226,7 +226,7 @@ func (l layout) firstData(keys map[string]bool) (record, bool) {
 }
 
 // headerFitsItsColumns reports whether a header of words has a cell that belongs with those
-// below it: a code like theirs, as a1 is above a2, or a word that they repeat.
+// below it: a code like theirs, as a1 is above a2, or the expected word, if they repeat it.
 func (l layout) headerFitsItsColumns(keys map[string]bool) bool {
 	header := l.rows[l.header]
 	data := slices.DeleteFunc(slices.Clone(l.rows[l.header+1:]), func(row record) bool {
@@ -242,8 +242,8 @@ func (l layout) headerFitsItsColumns(keys map[string]bool) bool {
 		if shape != c.text && !slices.ContainsFunc(data, func(row record) bool { return codeShape(row.cells[i].text) != shape }) {
 			return true
 		}
-		// A header that begins with an expected name is believed, whatever its data holds.
-		if !keys[Key(header.cells[0].text)] && slices.ContainsFunc(data, func(row record) bool { return row.cells[i].text == c.text }) {
+		// Other names do come again, as in a column called hidden that holds "hidden" or nothing.
+		if i > 0 && keys[Key(c.text)] && slices.ContainsFunc(data, func(row record) bool { return row.cells[i].text == c.text }) {
 			return true
 		}
 	}
