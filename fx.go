@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"slices"
 
 	"go.uber.org/fx"
 )
@@ -30,7 +31,8 @@ var Module = fx.Module("winnow",
 // the [*Service], which is made from the options: a feed finds the service's clients in
 // its [Env].
 //
-// The options of an application apply in no fixed order.
+// The options of an application apply in no fixed order, so two that give the same thing,
+// such as a stage of one kind, are refused. Feeds are listed by name.
 func Provide(constructors ...any) fx.Option {
 	annotated := make([]any, len(constructors))
 	for i, constructor := range constructors {
@@ -64,6 +66,12 @@ type application struct {
 }
 
 func openInApplication(app application) (*Service, error) {
+	given := newOptions(app.Options).given
+	for i, thing := range given {
+		if slices.Contains(given[:i], thing) {
+			return nil, fmt.Errorf("%s is given twice, and chance would decide which one serves", thing)
+		}
+	}
 	var opts []Option
 	if app.Logger != nil {
 		opts = append(opts, WithLogger(app.Logger))

@@ -129,6 +129,13 @@ func TestModuleOrdersFeedsByName(t *testing.T) {
 	}
 }
 
+func TestModuleRefusesTwoStagesOfOneKind(t *testing.T) {
+	app := fx.New(fx.NopLogger, winnow.Module, fx.Supply(winnow.Config{InMemory: true}), winnow.Supply(itemsStage(nil), itemsStage(nil)))
+	if err := app.Err(); err == nil || !strings.Contains(err.Error(), "the stage items is given twice") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestProvideRefusesWhatWouldBeIgnored(t *testing.T) {
 	for _, wrong := range []any{nil, "home", func() {}, stages.Top, winnow.Feed("home", nil)} {
 		err := fx.New(winnow.Provide(wrong), fx.NopLogger).Err()

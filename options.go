@@ -45,7 +45,8 @@ type options struct {
 	server       []server.Option
 	log          *slog.Logger
 
-	allowRedisDown bool // set for a service, but not for a tool
+	given          []string // names each thing that a later option would replace
+	allowRedisDown bool     // set for a service, but not for a tool
 }
 
 type goFeed struct {
@@ -78,13 +79,17 @@ func Feed(name string, build func(env Env) []pipeline.Stage) Option {
 // its field names in lower case, and a key that A lacks is an error. A built-in kind of
 // the same name is replaced.
 func Stage[A any](kind string, build func(env Env, args A) (pipeline.Stage, error)) Option {
-	return func(o *options) { o.kinds = append(o.kinds, factory.Stage(kind, build)) }
+	return func(o *options) {
+		o.kinds, o.given = append(o.kinds, factory.Stage(kind, build)), append(o.given, "the stage "+kind)
+	}
 }
 
 // Rule lets the feeds of a file use `rule: kind` in an arrange stage. The rule's keys are
 // decoded as for [Stage].
 func Rule[A any](kind string, build func(env Env, args A) (stages.Rule, error)) Option {
-	return func(o *options) { o.kinds = append(o.kinds, factory.Rule(kind, build)) }
+	return func(o *options) {
+		o.kinds, o.given = append(o.kinds, factory.Rule(kind, build)), append(o.given, "the rule "+kind)
+	}
 }
 
 // Route adds a route to the JSON API, behind the same authentication, limits and overload
@@ -97,20 +102,20 @@ func Route(pattern string, handler func(svc *Service) http.Handler) Option {
 // WithHistoryStore keeps what users were sent and have viewed in a store of your own, in
 // place of the embedded store or ScyllaDB. The service does not close it.
 func WithHistoryStore(store dedupclient.Store) Option {
-	return func(o *options) { o.historyStore = store }
+	return func(o *options) { o.historyStore, o.given = store, append(o.given, "a history store") }
 }
 
 // WithFamilyStore keeps feature families in a store of your own, in place of Redis or the
 // store of the other features. The service does not close it.
 func WithFamilyStore(store featureclient.FamilyStore) Option {
-	return func(o *options) { o.familyStore = store }
+	return func(o *options) { o.familyStore, o.given = store, append(o.given, "a family store") }
 }
 
 // WithParams takes each request's parameters from a source of your own, such as an
 // OpenFeature provider, in place of [Config.Experiments]. The service calls open for each
 // feed that it builds, and a nil source leaves that feed with its own settings.
 func WithParams(open func(feed *pipeline.Pipeline) (experiment.Source, error)) Option {
-	return func(o *options) { o.openParams = open }
+	return func(o *options) { o.openParams, o.given = open, append(o.given, "a source of parameters") }
 }
 
 // WithServerOptions passes options to the server, after those that the config gives. Use
