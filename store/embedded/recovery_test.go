@@ -92,7 +92,8 @@ func TestReadsEndAfterAnUnsyncedCheckpointIsLost(t *testing.T) {
 	defer s.Close() // It fails, since writes were lost.
 	disk.room.Store(0)
 	writerOf(t, s) // Its checkpoints are small, so they wait in Pebble's buffer.
-	for n := 0; appendBulk(t, s, n) == nil; n++ {
+	for n := 0; err == nil; n++ {
+		err = appendBulk(t, s, n)
 	}
 	// The store reopens from its disk, for reading only.
 	eventually(t, func() error { _, err := s.ReadNames(t.Context(), []pipeline.ID{1}); return err })
