@@ -22,6 +22,7 @@ func (s *Service) openEvents(ctx context.Context) error {
 		}
 		s.publisher = publisher
 		s.events, s.exposureTopic = publisher, publisher.Exposures()
+		s.sets = publisher
 		s.removeEvents = s.stores.removeThrough(publisher.RemoveUsers)
 		// No other process can count into the embedded store. Shared features are
 		// counted elsewhere unless this service was asked to.
@@ -31,13 +32,13 @@ func (s *Service) openEvents(ctx context.Context) error {
 		return s.consumeKafka(ctx, "serve")
 	}
 	if why := s.stores.whyReadOnly(); why != nil {
-		s.events, s.removeEvents = readOnly{why}, readOnly{why}.RemoveUsers
+		s.events, s.sets, s.removeEvents = readOnly{why}, readOnly{why}, readOnly{why}.RemoveUsers
 		return nil //nolint:nilerr // The error is for whoever sends events.
 	}
 	if err := s.openWriter(ctx, "serve"); err != nil {
 		return err
 	}
-	s.events, s.removeEvents = s.writer.Writer, s.writer.RemoveUsers
+	s.events, s.sets, s.removeEvents = s.writer.Writer, s.writer.Writer, s.writer.RemoveUsers
 	return nil
 }
 
@@ -94,4 +95,5 @@ func (r readOnly) Write(context.Context, []ingest.Event) (ingest.Result, error) 
 func (r readOnly) PutItems(context.Context, []ingest.Item) error     { return r.refuse() }
 func (r readOnly) DeleteItems(context.Context, []string) error       { return r.refuse() }
 func (r readOnly) PutUsers(context.Context, []ingest.User) error     { return r.refuse() }
+func (r readOnly) EditSets(context.Context, []ingest.SetEdit) error  { return r.refuse() }
 func (r readOnly) RemoveUsers(context.Context, ingest.Removal) error { return r.refuse() }

@@ -81,6 +81,9 @@ func newFlinkPlan(ctx context.Context, cfg Config) (*flinkPlan, error) {
 	if cfg.Kafka == nil || cfg.Scylla == nil || !cfg.featuresOnScylla() {
 		return nil, errors.New("the Flink job needs a config with a kafka section, and with its features on scylla")
 	}
+	if err := checkFlinkKeepsLists(cfg); err != nil {
+		return nil, err
+	}
 	p := &flinkPlan{
 		Version: 1, Tops: []flinkTop{}, Attributes: []flinkAttribute{},
 		Erased:    []string{"sent", "viewed", "intrigued", "ignored"},

@@ -42,6 +42,7 @@ type Service struct {
 	publisher *kafka.Publisher               // nil unless it sends them to Kafka
 
 	events        server.Writer
+	sets          server.Sets
 	removeEvents  removeFunc
 	exposureTopic exposure.Sink // nil unless Kafka has a topic for them
 	exposures     *exposure.Log // nil if none is kept
@@ -111,7 +112,7 @@ func OpenIngester(ctx context.Context, cfg Config, opts ...Option) (*Service, er
 	}
 	return open(ctx, cfg, newOptions(opts), func(s *Service) error {
 		refusal := readOnly{errors.New("an ingester takes events only from Kafka")}
-		s.events, s.removeEvents = refusal, refusal.RemoveUsers
+		s.events, s.sets, s.removeEvents = refusal, refusal, refusal.RemoveUsers
 		if err := s.consumeKafka(ctx, "ingest"); err != nil {
 			return err
 		}
@@ -170,6 +171,7 @@ func (s *Service) openAPI() (err error) {
 		server.WithGuards(guards),
 		server.WithEvents(s.events),
 		server.WithUsers(s),
+		server.WithSets(s.sets),
 		server.WithLiveFeatures(func() server.Features { return direct() }),
 		server.WithGRPCService(remotehistory.Service(deletingHistory{stores.directHistory, s})),
 		server.WithGRPCService(remotefeatures.LiveService(direct, stores.featureStore)),
@@ -294,6 +296,9 @@ func (s *Service) Events() server.Writer { return s.events }
 // Features returns the client that reads features, and writes lists and families. After a
 // reload that changes the features, an earlier client goes on working, with the earlier schema.
 func (s *Service) Features() *featureclient.Client { return s.clients.Load().stages }
+
+// Sets takes in edits of sets from within the process, as the API does.
+func (s *Service) Sets() server.Sets { return s.sets }
 
 // History returns what users were sent and have viewed. Erasing a user from it is
 // [Service.DeleteUsers].

@@ -138,7 +138,7 @@ func (c *Client) ListBy(ctx context.Context, of, by string, values []pipeline.ID
 
 // liveListsBy reads the head of each list, and more of one whenever the merge uses it up.
 func (c *Client) liveListsBy(ctx context.Context, number uint32, values []pipeline.ID, minute int64) (*listMerger, error) {
-	const firstEntries, leastDepth, growth = 512, 32, 4
+	const firstEntries, leastDepth, growth = 256, 32, 2
 	firstDepth := max(firstEntries/max(len(values), 1), leastDepth)
 	lists, err := c.live.ReadListsBy(ctx, number, values, minute, firstDepth)
 	if err != nil {

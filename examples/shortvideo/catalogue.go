@@ -9,7 +9,6 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/winnowfeed/winnow"
-	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 )
 
@@ -22,6 +21,8 @@ var generatedCatalogue = fx.Invoke(func(lifecycle fx.Lifecycle, svc *winnow.Serv
 // Video v7 is about topics[7%4], and is by creator c7. User u42 watches topics[42%4].
 var topics = []string{"Street food", "Skate tricks", "Tiny houses", "Card magic"}
 
+var languages = []string{"en", "hi", "ta", "es", "pt"}
+
 const (
 	videoCount   = 240
 	creatorCount = 12
@@ -30,25 +31,24 @@ const (
 
 func generate(ctx context.Context, svc *winnow.Service, now time.Time) error {
 	var videos []ingest.Item
-	lists := map[string][]featureclient.Scored{}
 	for i := range videoCount {
 		id, by := fmt.Sprint("v", i), fmt.Sprint("c", i%creatorCount)
 		published := now.Add(-time.Duration(videoCount-i) * time.Hour)
 		videos = append(videos, ingest.Item{ID: id, Published: published, Attributes: map[string]string{
-			"title":   fmt.Sprintf("%s, part %d", topics[i%len(topics)], 1+i/len(topics)),
-			"creator": by,
+			"title":    fmt.Sprintf("%s, part %d", topics[i%len(topics)], 1+i/len(topics)),
+			"creator":  by,
+			"language": languages[i%len(languages)],
 		}})
-		lists[uploadsPrefix+by] = append(lists[uploadsPrefix+by], featureclient.Scored{ID: id, Score: float64(published.Unix())})
 	}
 
 	var events []ingest.Event
+	var follows []ingest.SetEdit
 	rng := rand.New(rand.NewPCG(1, 2))
 	for i := range userCount {
 		user := fmt.Sprint("u", i)
-		lists[followsPrefix+user] = []featureclient.Scored{
-			{ID: fmt.Sprint("c", i%creatorCount), Score: 2},
-			{ID: fmt.Sprint("c", (i+1)%creatorCount), Score: 1},
-		}
+		follows = append(follows, ingest.SetEdit{Name: followsPrefix + user, Add: []string{
+			fmt.Sprint("c", i%creatorCount), fmt.Sprint("c", (i+1)%creatorCount),
+		}})
 		for n := range 12 {
 			video := videos[rng.IntN(videoCount/len(topics))*len(topics)+i%len(topics)]
 			actions := []string{"view"}
@@ -67,10 +67,8 @@ func generate(ctx context.Context, svc *winnow.Service, now time.Time) error {
 	if err := svc.Events().PutItems(ctx, videos); err != nil {
 		return err
 	}
-	for name, entries := range lists {
-		if err := svc.Features().PutList(ctx, name, entries); err != nil {
-			return err
-		}
+	if err := svc.Sets().EditSets(ctx, follows); err != nil {
+		return err
 	}
 	_, err := svc.Events().Write(ctx, events)
 	return err

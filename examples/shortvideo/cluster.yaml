@@ -12,11 +12,16 @@ features:
     - {name: title, type: label}
     - {name: creator, type: label}
     - {name: audience, type: label}
+    - {name: language, type: label}
+  lists:
+    - {by: creator, of: [newest]}
+    - {by: language, of: [events_1d, events_all]}
 
 feeds:
   # The stages of these are in Go.
   home: {fields: [title, creator]}
   following: {fields: [title, creator]}
+  language: {fields: [language]}
   related: {fields: [title, creator]}
   endless: {params: {seen.repeat_oldest: true}}
   # This one orders the caller's own candidates, such as search results, and hides none.

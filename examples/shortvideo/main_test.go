@@ -81,13 +81,13 @@ func checkFeeds(t *testing.T, api testproc.API) {
 		t.Errorf("rerank turned %q into %+v", shown, ranked)
 	}
 
-	resp, err := http.Get(string(api) + "/users/u42/follows")
+	resp, err := http.Get(string(api) + "/users/u42/follows/c7")
 	check(t, err)
 	defer resp.Body.Close()
-	var follows struct{ Creators []string }
-	check(t, json.NewDecoder(resp.Body).Decode(&follows))
-	if !slices.Equal(follows.Creators, []string{"c6", "c7"}) {
-		t.Errorf("u42 follows %q", follows.Creators)
+	var answer struct{ Follows bool }
+	check(t, json.NewDecoder(resp.Body).Decode(&answer))
+	if !answer.Follows {
+		t.Error("u42 does not follow c7")
 	}
 }
 

@@ -68,6 +68,7 @@ type batch struct {
 	items    []sourced[ingest.Item]
 	users    []sourced[ingest.User]
 	removals []sourced[ingest.Removal]
+	sets     []sourced[ingest.SetEdit]
 	dead     map[*kgo.Record]error
 }
 
@@ -109,6 +110,7 @@ func (c *Consumer) store(ctx context.Context, records []*kgo.Record) error {
 	}{
 		{"items", func() error { return c.changeItems(ctx, &b) }},
 		{"users", func() error { return put(ctx, b.users, c.writer.PutUsers, b.dead) }},
+		{"sets", func() error { return put(ctx, b.sets, c.writer.EditSets, b.dead) }},
 		{"the removal of a user", func() error { return put(ctx, b.removals, remove, b.dead) }},
 		{"dead letters", func() error { return c.bury(ctx, records, b.dead) }},
 		{"what was applied", func() error {
@@ -161,12 +163,14 @@ func (b *batch) add(d decoder, r *kgo.Record) error {
 		return err
 	case itemType, expiringItemType, deleteItemType:
 		return collect(&b.items, r)(decode(d, r.Value, message.Object.Item, message.Item))
+	case setType:
+		return collect(&b.sets, r)(d.setEdit(r))
 	case userType:
 		return collect(&b.users, r)(decode(d, r.Value, message.Object.User, message.User))
 	case eraseType, mergeType:
 		return collect(&b.removals, r)(d.removal(r))
 	default:
-		return fmt.Errorf("the header %s is %.64q, and must be item, expiring_item, delete_item, user, merge or erase", typeHeader, recordType)
+		return fmt.Errorf("the header %s is %.64q, and must be item, expiring_item, delete_item, set, user, merge or erase", typeHeader, recordType)
 	}
 }
 

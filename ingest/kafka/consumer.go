@@ -34,6 +34,7 @@ type Writer interface {
 	PutItems(ctx context.Context, items []ingest.Item) error
 	DeleteItems(ctx context.Context, ids []string) error
 	PutUsers(ctx context.Context, users []ingest.User) error
+	EditSets(ctx context.Context, edits []ingest.SetEdit) error
 	RemoveUsers(ctx context.Context, r ingest.Removal) error
 	Applied(ctx context.Context, keys []string) ([]bool, error)
 	MarkApplied(ctx context.Context, keys []string) error

@@ -108,6 +108,20 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Empty"}}}
         4XX: {$ref: "#/components/responses/Refused"}
         5XX: {$ref: "#/components/responses/Failed"}
+  /v1/sets:
+    post:
+      operationId: editSet
+      summary: Add members to a set, and remove others
+      description: A call takes up to 10,000 members, none of them in both lists, and a set holds up to 100,000.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/SetRequest"}}}
+      responses:
+        "200":
+          description: The edit is stored.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Empty"}}}
+        4XX: {$ref: "#/components/responses/Refused"}
+        5XX: {$ref: "#/components/responses/Failed"}
   /v1/features:
     post:
       operationId: readFeatures
@@ -324,6 +338,25 @@ components:
           items: {$ref: "#/components/schemas/ID"}
       examples:
         - ids: ["319"]
+    SetRequest:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name:
+          type: string
+          minLength: 1
+          description: A kind and the user who owns the set, such as follows/u42, or a kind alone.
+        add:
+          type: [array, "null"]
+          maxItems: 10000
+          items: {$ref: "#/components/schemas/ID"}
+        remove:
+          type: [array, "null"]
+          maxItems: 10000
+          items: {$ref: "#/components/schemas/ID"}
+      examples:
+        - {name: follows/u42, add: [a7], remove: [a1]}
     UsersRequest:
       type: object
       additionalProperties: false

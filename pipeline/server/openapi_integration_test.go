@@ -32,7 +32,7 @@ func TestIntegrationOpenAPI(t *testing.T) {
 	writer, err := ingest.NewWriter(t.Context(), store, features)
 	must(t, err)
 	home := threeFeeds(t).All()[0].Pipeline // It has a field of each type.
-	f := start(t, home, server.WithEvents(writer), server.WithUsers(writer), server.WithFeatures(features), server.WithToken(token))
+	f := start(t, home, server.WithEvents(writer), server.WithUsers(writer), server.WithSets(writer), server.WithFeatures(features), server.WithToken(token))
 
 	config, err := filepath.Abs("testdata/schemathesis.toml")
 	must(t, err)
@@ -42,5 +42,5 @@ func TestIntegrationOpenAPI(t *testing.T) {
 	out, err := cmd.CombinedOutput()
 	t.Logf("%s", out)
 	must(t, err)
-	contains(t, string(out), "Tested: 9")
+	contains(t, string(out), "Tested: 13")
 }

@@ -49,6 +49,7 @@ type config struct {
 	admin                http.Handler
 	writer               Writer
 	users                Users
+	sets                 Sets
 	features             func() Features
 	ownRoutes            []ownRoute
 	log                  *slog.Logger

@@ -16,6 +16,7 @@ func (s *Server) routes() map[string]route {
 		"/v1/events":   post(eventsRequest, s.service.WriteEvents, eventsResponse),
 		"/v1/items":    post(itemsRequest, s.service.PutItems, emptyResponse),
 		"/v1/users":    post(usersRequest, s.service.PutUsers, emptyResponse),
+		"/v1/sets":     post(editSetRequest, s.service.EditSet, emptyResponse),
 		"/v1/features": post(featuresRequest, s.service.ReadFeatures, featuresResponse),
 		"/v1/lists":    post(listRequest, s.service.PutList, emptyResponse),
 		"/v1/families": post(familyRequest, s.service.putFamily, emptyResponse),

@@ -94,7 +94,7 @@ func New(feed pipeline.Runner, opts ...Option) *Server {
 	for _, opt := range opts {
 		opt(&s.config)
 	}
-	s.service = &service{feed: guardedFeed{s}, writer: s.writer, users: s.users, features: s.features, bytes: s.capacity.bytes, report: s.report}
+	s.service = &service{feed: guardedFeed{s}, writer: s.writer, users: s.users, sets: s.sets, features: s.features, bytes: s.capacity.bytes, report: s.report}
 	if s.telemetry != nil {
 		s.observe()
 	}

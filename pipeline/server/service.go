@@ -23,6 +23,7 @@ type service struct {
 	feed     pipeline.Runner
 	writer   Writer
 	users    Users
+	sets     Sets
 	features func() Features     // returns nil if the server has none
 	bytes    *semaphore.Weighted // see [capacity]
 	degraded atomic.Int64        // pages

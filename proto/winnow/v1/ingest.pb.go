@@ -764,6 +764,106 @@ func (*MergeUsersResponse) Descriptor() ([]byte, []int) {
 	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{14}
 }
 
+// EditSetRequest holds up to 10,000 members. A set holds up to 100,000.
+type EditSetRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A kind and the user who owns the set, such as "follows/u42", or a kind alone.
+	Name string   `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Add  []string `protobuf:"bytes,2,rep,name=add,proto3" json:"add,omitempty"`
+	// None of these may be in add too.
+	Remove        []string `protobuf:"bytes,3,rep,name=remove,proto3" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EditSetRequest) Reset() {
+	*x = EditSetRequest{}
+	mi := &file_winnow_v1_ingest_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EditSetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EditSetRequest) ProtoMessage() {}
+
+func (x *EditSetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_winnow_v1_ingest_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EditSetRequest.ProtoReflect.Descriptor instead.
+func (*EditSetRequest) Descriptor() ([]byte, []int) {
+	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *EditSetRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *EditSetRequest) GetAdd() []string {
+	if x != nil {
+		return x.Add
+	}
+	return nil
+}
+
+func (x *EditSetRequest) GetRemove() []string {
+	if x != nil {
+		return x.Remove
+	}
+	return nil
+}
+
+// EditSetResponse says that the edit is stored.
+type EditSetResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EditSetResponse) Reset() {
+	*x = EditSetResponse{}
+	mi := &file_winnow_v1_ingest_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EditSetResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EditSetResponse) ProtoMessage() {}
+
+func (x *EditSetResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_winnow_v1_ingest_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EditSetResponse.ProtoReflect.Descriptor instead.
+func (*EditSetResponse) Descriptor() ([]byte, []int) {
+	return file_winnow_v1_ingest_proto_rawDescGZIP(), []int{16}
+}
+
 var File_winnow_v1_ingest_proto protoreflect.FileDescriptor
 
 const file_winnow_v1_ingest_proto_rawDesc = "" +
@@ -818,12 +918,18 @@ const file_winnow_v1_ingest_proto_rawDesc = "" +
 	"\x11MergeUsersRequest\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x12\n" +
 	"\x04into\x18\x02 \x01(\tR\x04into\"\x14\n" +
-	"\x12MergeUsersResponse2\xce\x03\n" +
+	"\x12MergeUsersResponse\"N\n" +
+	"\x0eEditSetRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03add\x18\x02 \x03(\tR\x03add\x12\x16\n" +
+	"\x06remove\x18\x03 \x03(\tR\x06remove\"\x11\n" +
+	"\x0fEditSetResponse2\x90\x04\n" +
 	"\rIngestService\x12L\n" +
 	"\vWriteEvents\x12\x1d.winnow.v1.WriteEventsRequest\x1a\x1e.winnow.v1.WriteEventsResponse\x12C\n" +
 	"\bPutItems\x12\x1a.winnow.v1.PutItemsRequest\x1a\x1b.winnow.v1.PutItemsResponse\x12L\n" +
 	"\vDeleteItems\x12\x1d.winnow.v1.DeleteItemsRequest\x1a\x1e.winnow.v1.DeleteItemsResponse\x12C\n" +
-	"\bPutUsers\x12\x1a.winnow.v1.PutUsersRequest\x1a\x1b.winnow.v1.PutUsersResponse\x12L\n" +
+	"\bPutUsers\x12\x1a.winnow.v1.PutUsersRequest\x1a\x1b.winnow.v1.PutUsersResponse\x12@\n" +
+	"\aEditSet\x12\x19.winnow.v1.EditSetRequest\x1a\x1a.winnow.v1.EditSetResponse\x12L\n" +
 	"\vDeleteUsers\x12\x1d.winnow.v1.DeleteUsersRequest\x1a\x1e.winnow.v1.DeleteUsersResponse\x12I\n" +
 	"\n" +
 	"MergeUsers\x12\x1c.winnow.v1.MergeUsersRequest\x1a\x1d.winnow.v1.MergeUsersResponseB7Z5github.com/winnowfeed/winnow/proto/winnow/v1;winnowv1b\x06proto3"
@@ -840,7 +946,7 @@ func file_winnow_v1_ingest_proto_rawDescGZIP() []byte {
 	return file_winnow_v1_ingest_proto_rawDescData
 }
 
-var file_winnow_v1_ingest_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_winnow_v1_ingest_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_winnow_v1_ingest_proto_goTypes = []any{
 	(*Event)(nil),                 // 0: winnow.v1.Event
 	(*WriteEventsRequest)(nil),    // 1: winnow.v1.WriteEventsRequest
@@ -857,33 +963,37 @@ var file_winnow_v1_ingest_proto_goTypes = []any{
 	(*DeleteUsersResponse)(nil),   // 12: winnow.v1.DeleteUsersResponse
 	(*MergeUsersRequest)(nil),     // 13: winnow.v1.MergeUsersRequest
 	(*MergeUsersResponse)(nil),    // 14: winnow.v1.MergeUsersResponse
-	nil,                           // 15: winnow.v1.Item.AttributesEntry
-	nil,                           // 16: winnow.v1.User.AttributesEntry
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*EditSetRequest)(nil),        // 15: winnow.v1.EditSetRequest
+	(*EditSetResponse)(nil),       // 16: winnow.v1.EditSetResponse
+	nil,                           // 17: winnow.v1.Item.AttributesEntry
+	nil,                           // 18: winnow.v1.User.AttributesEntry
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
 }
 var file_winnow_v1_ingest_proto_depIdxs = []int32{
-	17, // 0: winnow.v1.Event.time:type_name -> google.protobuf.Timestamp
+	19, // 0: winnow.v1.Event.time:type_name -> google.protobuf.Timestamp
 	0,  // 1: winnow.v1.WriteEventsRequest.events:type_name -> winnow.v1.Event
-	17, // 2: winnow.v1.Item.published:type_name -> google.protobuf.Timestamp
-	15, // 3: winnow.v1.Item.attributes:type_name -> winnow.v1.Item.AttributesEntry
-	17, // 4: winnow.v1.Item.expires:type_name -> google.protobuf.Timestamp
+	19, // 2: winnow.v1.Item.published:type_name -> google.protobuf.Timestamp
+	17, // 3: winnow.v1.Item.attributes:type_name -> winnow.v1.Item.AttributesEntry
+	19, // 4: winnow.v1.Item.expires:type_name -> google.protobuf.Timestamp
 	3,  // 5: winnow.v1.PutItemsRequest.items:type_name -> winnow.v1.Item
-	16, // 6: winnow.v1.User.attributes:type_name -> winnow.v1.User.AttributesEntry
+	18, // 6: winnow.v1.User.attributes:type_name -> winnow.v1.User.AttributesEntry
 	8,  // 7: winnow.v1.PutUsersRequest.users:type_name -> winnow.v1.User
 	1,  // 8: winnow.v1.IngestService.WriteEvents:input_type -> winnow.v1.WriteEventsRequest
 	4,  // 9: winnow.v1.IngestService.PutItems:input_type -> winnow.v1.PutItemsRequest
 	6,  // 10: winnow.v1.IngestService.DeleteItems:input_type -> winnow.v1.DeleteItemsRequest
 	9,  // 11: winnow.v1.IngestService.PutUsers:input_type -> winnow.v1.PutUsersRequest
-	11, // 12: winnow.v1.IngestService.DeleteUsers:input_type -> winnow.v1.DeleteUsersRequest
-	13, // 13: winnow.v1.IngestService.MergeUsers:input_type -> winnow.v1.MergeUsersRequest
-	2,  // 14: winnow.v1.IngestService.WriteEvents:output_type -> winnow.v1.WriteEventsResponse
-	5,  // 15: winnow.v1.IngestService.PutItems:output_type -> winnow.v1.PutItemsResponse
-	7,  // 16: winnow.v1.IngestService.DeleteItems:output_type -> winnow.v1.DeleteItemsResponse
-	10, // 17: winnow.v1.IngestService.PutUsers:output_type -> winnow.v1.PutUsersResponse
-	12, // 18: winnow.v1.IngestService.DeleteUsers:output_type -> winnow.v1.DeleteUsersResponse
-	14, // 19: winnow.v1.IngestService.MergeUsers:output_type -> winnow.v1.MergeUsersResponse
-	14, // [14:20] is the sub-list for method output_type
-	8,  // [8:14] is the sub-list for method input_type
+	15, // 12: winnow.v1.IngestService.EditSet:input_type -> winnow.v1.EditSetRequest
+	11, // 13: winnow.v1.IngestService.DeleteUsers:input_type -> winnow.v1.DeleteUsersRequest
+	13, // 14: winnow.v1.IngestService.MergeUsers:input_type -> winnow.v1.MergeUsersRequest
+	2,  // 15: winnow.v1.IngestService.WriteEvents:output_type -> winnow.v1.WriteEventsResponse
+	5,  // 16: winnow.v1.IngestService.PutItems:output_type -> winnow.v1.PutItemsResponse
+	7,  // 17: winnow.v1.IngestService.DeleteItems:output_type -> winnow.v1.DeleteItemsResponse
+	10, // 18: winnow.v1.IngestService.PutUsers:output_type -> winnow.v1.PutUsersResponse
+	16, // 19: winnow.v1.IngestService.EditSet:output_type -> winnow.v1.EditSetResponse
+	12, // 20: winnow.v1.IngestService.DeleteUsers:output_type -> winnow.v1.DeleteUsersResponse
+	14, // 21: winnow.v1.IngestService.MergeUsers:output_type -> winnow.v1.MergeUsersResponse
+	15, // [15:22] is the sub-list for method output_type
+	8,  // [8:15] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
 	8,  // [8:8] is the sub-list for extension extendee
 	0,  // [0:8] is the sub-list for field type_name
@@ -901,7 +1011,7 @@ func file_winnow_v1_ingest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_winnow_v1_ingest_proto_rawDesc), len(file_winnow_v1_ingest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

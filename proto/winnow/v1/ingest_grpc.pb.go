@@ -23,6 +23,7 @@ const (
 	IngestService_PutItems_FullMethodName    = "/winnow.v1.IngestService/PutItems"
 	IngestService_DeleteItems_FullMethodName = "/winnow.v1.IngestService/DeleteItems"
 	IngestService_PutUsers_FullMethodName    = "/winnow.v1.IngestService/PutUsers"
+	IngestService_EditSet_FullMethodName     = "/winnow.v1.IngestService/EditSet"
 	IngestService_DeleteUsers_FullMethodName = "/winnow.v1.IngestService/DeleteUsers"
 	IngestService_MergeUsers_FullMethodName  = "/winnow.v1.IngestService/MergeUsers"
 )
@@ -43,6 +44,8 @@ type IngestServiceClient interface {
 	DeleteItems(ctx context.Context, in *DeleteItemsRequest, opts ...grpc.CallOption) (*DeleteItemsResponse, error)
 	// PutUsers stores users' attributes, by the rules of PutItems.
 	PutUsers(ctx context.Context, in *PutUsersRequest, opts ...grpc.CallOption) (*PutUsersResponse, error)
+	// EditSet adds members to a set, and removes others.
+	EditSet(ctx context.Context, in *EditSetRequest, opts ...grpc.CallOption) (*EditSetResponse, error)
 	// DeleteUsers deletes all that is kept of some users, but for what they added
 	// to items' counts. An error names what was not reached.
 	DeleteUsers(ctx context.Context, in *DeleteUsersRequest, opts ...grpc.CallOption) (*DeleteUsersResponse, error)
@@ -99,6 +102,16 @@ func (c *ingestServiceClient) PutUsers(ctx context.Context, in *PutUsersRequest,
 	return out, nil
 }
 
+func (c *ingestServiceClient) EditSet(ctx context.Context, in *EditSetRequest, opts ...grpc.CallOption) (*EditSetResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EditSetResponse)
+	err := c.cc.Invoke(ctx, IngestService_EditSet_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *ingestServiceClient) DeleteUsers(ctx context.Context, in *DeleteUsersRequest, opts ...grpc.CallOption) (*DeleteUsersResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeleteUsersResponse)
@@ -135,6 +148,8 @@ type IngestServiceServer interface {
 	DeleteItems(context.Context, *DeleteItemsRequest) (*DeleteItemsResponse, error)
 	// PutUsers stores users' attributes, by the rules of PutItems.
 	PutUsers(context.Context, *PutUsersRequest) (*PutUsersResponse, error)
+	// EditSet adds members to a set, and removes others.
+	EditSet(context.Context, *EditSetRequest) (*EditSetResponse, error)
 	// DeleteUsers deletes all that is kept of some users, but for what they added
 	// to items' counts. An error names what was not reached.
 	DeleteUsers(context.Context, *DeleteUsersRequest) (*DeleteUsersResponse, error)
@@ -162,6 +177,9 @@ func (UnimplementedIngestServiceServer) DeleteItems(context.Context, *DeleteItem
 }
 func (UnimplementedIngestServiceServer) PutUsers(context.Context, *PutUsersRequest) (*PutUsersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutUsers not implemented")
+}
+func (UnimplementedIngestServiceServer) EditSet(context.Context, *EditSetRequest) (*EditSetResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EditSet not implemented")
 }
 func (UnimplementedIngestServiceServer) DeleteUsers(context.Context, *DeleteUsersRequest) (*DeleteUsersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteUsers not implemented")
@@ -262,6 +280,24 @@ func _IngestService_PutUsers_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _IngestService_EditSet_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EditSetRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IngestServiceServer).EditSet(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IngestService_EditSet_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IngestServiceServer).EditSet(ctx, req.(*EditSetRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _IngestService_DeleteUsers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DeleteUsersRequest)
 	if err := dec(in); err != nil {
@@ -320,6 +356,10 @@ var IngestService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PutUsers",
 			Handler:    _IngestService_PutUsers_Handler,
+		},
+		{
+			MethodName: "EditSet",
+			Handler:    _IngestService_EditSet_Handler,
 		},
 		{
 			MethodName: "DeleteUsers",
