@@ -3,6 +3,7 @@
 package winnow_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -13,7 +14,6 @@ import (
 	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/ingest/kafka"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/storetest"
 )
@@ -40,6 +40,10 @@ func rowsOfUser(t *testing.T, session *gocql.Session, keyspace, user string) (ta
 	return tables
 }
 
+type setEditor interface {
+	EditSets(context.Context, []ingest.SetEdit) error
+}
+
 func awaitKnown(t *testing.T, svc *winnow.Service, user, want string) {
 	t.Helper()
 	for giveUp := time.Now().Add(time.Minute); knownOf(t, svc, user) != want && time.Now().Before(giveUp); {
@@ -63,7 +67,7 @@ func TestIntegrationUsersLeaveCQLThroughKafka(t *testing.T) {
 
 	svc := startService(t, cfg)
 	personalise(t, svc, "visitor-9d2e", leaversTown)
-	noError(t, svc.Events().(*kafka.Publisher).EditSets(ctx, []ingest.SetEdit{{Name: "follows/visitor-9d2e", Add: []string{"a"}}}))
+	noError(t, svc.Events().(setEditor).EditSets(ctx, []ingest.SetEdit{{Name: "follows/visitor-9d2e", Add: []string{"a"}}}))
 	awaitKnown(t, svc, "visitor-9d2e", allKnown)
 	noError(t, svc.MergeUser(ctx, "visitor-9d2e", leaver))
 	awaitKnown(t, svc, leaver, "[1 30 NaN 1] 1 recent, 0 picks, 0 unseen")

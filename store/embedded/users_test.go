@@ -130,7 +130,7 @@ func (s *userStore) profile(user string) string {
 	follows, err := s.features.Set(ctx, "follows/"+user)
 	check(s.t, err)
 	var facts []string
-	for _, kind := range dedupclient.Kinds() {
+	for _, kind := range dedupclient.StoredKinds() {
 		check(s.t, s.ScanHistory(ctx, user, kind, time.Unix(0, 0), 1000, func(row dedupclient.Row) bool {
 			for _, view := range row.Views {
 				facts = append(facts, fmt.Sprint(kind, view))
@@ -210,6 +210,7 @@ func TestADeletedUserIsInNoReadExportRebuildOrFile(t *testing.T) {
 		s.write(pastEvents(leaver, seed), pastEvents("stayer", seed))
 		check(t, appendBulk(t, s.Store, int(seed))) // So that there are tables, and logs to reuse.
 	}
+	check(t, s.AppendHistory(t.Context(), []dedupclient.Row{dedupclient.NewRow(leaver, dedupclient.Served, now, []pipeline.ID{5})}))
 	stayer, items := s.profile("stayer"), s.itemCounts()
 	if s.profile(leaver) == nobody {
 		t.Fatal("there is nothing to delete")

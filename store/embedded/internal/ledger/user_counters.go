@@ -15,6 +15,30 @@ import (
 // personal reports whether each row of the entity belongs to one user.
 func (e *entity) personal() bool { return e.Paired || e.By == featureclient.User }
 
+// personalEntities returns the personal entities that have stored rows. Some may have left the
+// plan, since a shared store goes on holding their tiles.
+func (s *state) personalEntities(ctx context.Context) (entities []*entity, err error) {
+	schema := featureclient.Schema{Attributes: s.Attributes}
+	for from := []byte{keys.Counters}; from != nil && err == nil; {
+		start := from
+		from = nil
+		err = s.db.Scan(ctx, []byte{keys.Counters}, start, func(key, _ []byte) (bool, error) {
+			name := keys.TextAt(key, 1)
+			e := s.entity(name)
+			if e == nil {
+				keying, _ := schema.Keying(name) // It was valid, and its attribute may since have any type.
+				e = &entity{Name: name, Keying: keying}
+			}
+			if e.personal() {
+				entities = append(entities, e)
+			}
+			from = kv.After(keys.Text(nil, keys.Counters, name))
+			return false, nil
+		})
+	}
+	return entities, err
+}
+
 // A userRow is a stored counter row of a user who is being removed.
 type userRow struct {
 	rowKey
@@ -23,13 +47,14 @@ type userRow struct {
 	minutes []int64
 }
 
-// findUserRows returns the counter rows of some users, given their events. Nothing may be pending.
-func (s *state) findUserRows(ctx context.Context, events map[string][]record, heir string) (rows []userRow, err error) {
-	for _, e := range s.Entities {
-		if !e.personal() {
-			continue
-		}
-		heirIDs, err := s.userRowIDs(ctx, e, events, heir)
+// findUserRows returns the counter rows of some users, given the items of their events. Nothing may be pending.
+func (s *state) findUserRows(ctx context.Context, items map[string][]uint32, heir string) (rows []userRow, err error) {
+	entities, err := s.personalEntities(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range entities {
+		heirIDs, err := s.userRowIDs(ctx, e, items, heir)
 		if err != nil {
 			return nil, err
 		}
@@ -62,10 +87,10 @@ func (s *state) findUserRows(ctx context.Context, events map[string][]record, he
 //
 // The id of a pair is a hash, so it can only be found from the other half. The user's events
 // name those. Once events have left the log, every item has to be tried.
-func (s *state) userRowIDs(ctx context.Context, e *entity, events map[string][]record, heir string) (map[pipeline.ID]pipeline.ID, error) {
+func (s *state) userRowIDs(ctx context.Context, e *entity, items map[string][]uint32, heir string) (map[pipeline.ID]pipeline.ID, error) {
 	ids, heirID := map[pipeline.ID]pipeline.ID{}, pipeline.IDOf(heir)
 	if !e.Paired {
-		for user := range events {
+		for user := range items {
 			ids[pipeline.IDOf(user)] = heirID
 		}
 		return ids, nil
@@ -73,9 +98,9 @@ func (s *state) userRowIDs(ctx context.Context, e *entity, events map[string][]r
 
 	var everyItem, stored []pipeline.ID
 	if s.Trimmed != nil {
-		all := make([]record, len(s.items.dates))
+		all := make([]uint32, len(s.items.dates))
 		for i := range all {
-			all[i].item = uint32(i)
+			all[i] = uint32(i)
 		}
 		var err error
 		if everyItem, err = s.otherHalves(ctx, e, all); err != nil {
@@ -89,8 +114,8 @@ func (s *state) userRowIDs(ctx context.Context, e *entity, events map[string][]r
 			return nil, err
 		}
 	}
-	for user, records := range events {
-		others, err := s.otherHalves(ctx, e, records)
+	for user, own := range items {
+		others, err := s.otherHalves(ctx, e, own)
 		if err != nil {
 			return nil, err
 		}
@@ -107,16 +132,20 @@ func (s *state) userRowIDs(ctx context.Context, e *entity, events map[string][]r
 	return ids, nil
 }
 
-// otherHalves returns the items of some records, or the values of the attribute that keys an entity.
-func (s *state) otherHalves(ctx context.Context, e *entity, records []record) (ids []pipeline.ID, err error) {
-	if err := s.loadValues(ctx, records); err != nil {
-		return nil, err
-	}
-	for i := range records {
-		if e.By == featureclient.Item {
-			ids = append(ids, s.items.id(records[i].item))
-		} else {
-			ids = append(ids, s.values[e.By].of(records[i].item)...)
+// otherHalves returns the ids of some items, or their values of the attribute that keys an entity.
+func (s *state) otherHalves(ctx context.Context, e *entity, items []uint32) (ids []pipeline.ID, err error) {
+	if e.By == featureclient.Item {
+		for _, item := range items {
+			ids = append(ids, s.items.id(item))
+		}
+	} else {
+		values := s.valuesOf(e)
+		unread := slices.DeleteFunc(slices.Clone(items), func(item uint32) bool { return values.byItem[item] != 0 })
+		if err := s.readValues(ctx, values, unread); err != nil {
+			return nil, err
+		}
+		for _, item := range items {
+			ids = append(ids, values.of(item)...)
 		}
 	}
 	slices.Sort(ids)

@@ -17,7 +17,7 @@ import (
 // every user. A deletion removes those keys, and a merge moves them to the other user.
 func userPrefixes(user string) [][]byte {
 	prefixes := [][]byte{keys.Text(nil, keys.UserIndex, user)}
-	for _, kind := range dedupclient.Kinds() {
+	for _, kind := range dedupclient.StoredKinds() {
 		prefixes = append(prefixes, keys.UserHistory(nil, keys.History, kind, user), keys.UserHistory(nil, keys.Views, kind, user))
 	}
 	return prefixes
@@ -28,7 +28,8 @@ func (s *state) removeKeys(ctx context.Context, b *kv.Batch, user, heir string) 
 	heirs := userPrefixes(heir)
 	for i, prefix := range userPrefixes(user) {
 		err := s.db.Scan(ctx, prefix, nil, func(key, value []byte) (bool, error) {
-			if b.Delete(key); heir == "" {
+			isPage := key[0] == keys.History && dedupclient.Kind(key[1]) == dedupclient.Served
+			if b.Delete(key); heir == "" || isPage { // A stored page answers only its own user's retries.
 				return true, nil
 			}
 			moved := slices.Concat(heirs[i], key[len(prefix):])

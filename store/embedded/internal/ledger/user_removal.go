@@ -62,17 +62,17 @@ func (s *state) planRemoval(ctx context.Context, asked ingest.Removal) (r *remov
 		}
 		r.users = slices.DeleteFunc(slices.Clone(r.users), func(user string) bool { return user == r.heir })
 	}
-	events := map[string][]record{}
+	items := map[string][]uint32{} // of each user's events
 	for _, user := range r.users {
-		events[user] = nil
+		items[user] = nil
 		if r.positions, err = s.indexed(ctx, keys.Text(nil, keys.UserIndex, user), r.positions); err != nil {
 			return nil, err
 		}
 	}
 	err = s.scanBlocks(ctx, slices.Clone(r.positions), func(b *block) {
 		for _, event := range b.records {
-			if own, ok := events[event.user]; ok {
-				events[event.user] = append(own, record{item: event.item})
+			if own, ok := items[event.user]; ok {
+				items[event.user] = append(own, event.item)
 			}
 		}
 	})
@@ -82,7 +82,7 @@ func (s *state) planRemoval(ctx context.Context, asked ingest.Removal) (r *remov
 	if r.sets, err = s.findUserSets(ctx, r.users, r.heir); err != nil {
 		return nil, err
 	}
-	r.counters, err = s.findUserRows(ctx, events, r.heir)
+	r.counters, err = s.findUserRows(ctx, items, r.heir)
 	return r, err
 }
 
@@ -94,6 +94,8 @@ func (r *removal) deleteShared(ctx context.Context) error {
 	for _, user := range r.users {
 		out.addAttributes(featureclient.User, pipeline.IDOf(user), nil)
 		out.addList(featureclient.RecentList(user), nil)
+		// This tile never expires, so it is there even if users are no longer counted.
+		out.update.Tiles = append(out.update.Tiles, featureclient.TileRow{Entity: featureclient.User, ID: pipeline.IDOf(user)})
 	}
 	for name, blob := range r.sets {
 		if blob == nil {
