@@ -138,8 +138,8 @@ func (l *Ledger) newViewReader(user string, kind dedupclient.Kind, since time.Ti
 	}
 	r.state, r.user, r.kind, r.since, r.unread = l.current.Load(), user, kind, since.UnixMilli(), nil
 	r.before, r.enough = math.MaxInt64, 8*min(max(limit, 128), dedupclient.MaxItems)
-	if kind == dedupclient.Sent || !kind.Valid() {
-		r.before = r.since // No event is ever in the sent history.
+	if kind < dedupclient.Viewed || kind > dedupclient.Ignored {
+		r.before = r.since // Only views and signals come from events.
 	}
 	return r
 }
