@@ -120,11 +120,11 @@ func TestModuleOrdersFeedsByName(t *testing.T) {
 	feeds := winnow.Supply(fixedFeed("d", "1"), fixedFeed("b", "1"), fixedFeed("e", "1"), fixedFeed("a", "1"), fixedFeed("c", "1"))
 	fxtest.New(t, fx.NopLogger, winnow.Module, fx.Supply(cfg), feeds, fx.Populate(&svc))
 	defer svc.Close()
-	var got string
+	var got []string
 	for _, feed := range svc.Feeds().All() {
-		got += feed.Pipeline.Name()
+		got = append(got, feed.Pipeline.Name())
 	}
-	if got != "abcde" {
+	if fmt.Sprint(got) != "[a b c d e]" {
 		t.Errorf("the feeds are %s", got)
 	}
 }
