@@ -60,8 +60,8 @@ func TestVectorsOfRecords(t *testing.T) {
 				out["@"+name] = text
 			}
 			return out
-		case len(b.erasing) > 0 && pipeline.CheckID(b.erasing[0].value.ID) == nil:
-			return map[string]any{"erase": b.erasing[0].value.ID}
+		case len(b.removals) > 0 && pipeline.CheckID(b.removals[0].value.Users[0]) == nil:
+			return map[string]any{"erase": b.removals[0].value.Users[0]}
 		}
 		return map[string]any{"dead": true}
 	})

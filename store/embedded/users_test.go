@@ -248,6 +248,9 @@ func TestADeletedUserIsInNoReadExportRebuildOrFile(t *testing.T) {
 	}
 	verify("after a change of author")
 
+	// By now Pebble may have merged the first traces away by itself.
+	s.enrol(leaver, 5, map[string]string{"town": leaversTown})
+	check(t, s.writer.DeleteUsers(t.Context(), []string{leaver}))
 	check(t, s.writer.Sweep(t.Context()))
 	if len(s.filesNamingLeaver()) == 0 {
 		t.Fatal("the search finds nothing before the purge, so it proves nothing")
