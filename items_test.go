@@ -10,12 +10,16 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
 	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/ingest/files"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/pipelinetest"
+	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 	"github.com/winnowfeed/winnow/stages"
 )
 
@@ -136,5 +140,25 @@ func TestExperimentsCannotTurnOffMandatoryStages(t *testing.T) {
 		if refused != (err != nil) || refused && !strings.Contains(err.Error(), "guard is mandatory") {
 			t.Errorf("%s gave %v", stage, err)
 		}
+	}
+}
+
+func TestADeletedItemLeavesARetry(t *testing.T) {
+	cfg, _ := configFile(t, "pipeline: [given, drop_seen, mark_sent]")
+	svc := startService(t, cfg)
+	ask := func() string {
+		page, err := svc.Feeds().Run(t.Context(), pipeline.Request{ID: "r-1", User: "ann", Candidates: []string{"a", "b"}})
+		noError(t, err)
+		return fmt.Sprint(pipelinetest.IDs(page))
+	}
+	first := ask()
+
+	conn, err := grpc.NewClient(svc.GRPCAddr(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	noError(t, err)
+	defer conn.Close()
+	_, err = winnowv1.NewIngestServiceClient(conn).DeleteItems(t.Context(), &winnowv1.DeleteItemsRequest{Ids: []string{"a"}})
+	noError(t, err)
+	if retry := ask(); first != "[a b]" || retry != "[b]" {
+		t.Errorf("the page was %s, and its retry %s", first, retry)
 	}
 }

@@ -147,3 +147,16 @@ func TestWithheldFailsClosed(t *testing.T) {
 	failed, goesOn = duringOutage()
 	r.equal("with an old copy", []bool{failed, goesOn}, []bool{true, false})
 }
+
+// Format 1 kept the times of publication and had no schedule, as a put that goes around the writer does.
+func TestItemsStoredWithNoScheduleWaitForTheirTime(t *testing.T) {
+	r := newRig(t, featureclient.DefaultSchema())
+	ledger := must(r.store.Claim(t.Context(), ingest.Rules{Features: r.features, Clock: func() time.Time { return r.now }, Progress: func(ingest.BuildProgress) {}}))
+	r.check(ledger.Put(t.Context(), ingest.Put{Entity: featureclient.Item, Entries: []ingest.Entry{
+		{ID: "old", Published: r.now.Add(-day)}, {ID: "coming", Published: r.now.Add(day)},
+	}}))
+	r.equal("before a writer opens", servable(t, r.features, r.now, "old", "coming"), []string{"old", "coming"})
+	r.check(r.restart(r.store, featureclient.DefaultSchema()))
+	r.equal("today", servable(t, r.features, r.now, "old", "coming"), []string{"old"})
+	r.equal("tomorrow", servable(t, r.features, r.now.Add(day), "old", "coming"), []string{"old", "coming"})
+}

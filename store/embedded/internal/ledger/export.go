@@ -116,6 +116,9 @@ func (l *Ledger) Items(ctx context.Context) iter.Seq2[ingest.Item, error] {
 					items[i].Published = time.UnixMilli(dates[i].millis()).UTC()
 					delete(items[i].Attributes, "published") // It is made from Published.
 				}
+				if len(items[i].Attributes) == 0 {
+					items[i].Attributes = nil
+				}
 				items[i].Expires = exportedExpiry(times.Find(ids[i]))
 				err = emit(items[i])
 			}
