@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -34,12 +35,34 @@ func NewServedRow(user string, request RequestKey, at time.Time, page []byte) Ro
 	return Row{User: user, Kind: Served, Time: time.UnixMilli(at.UnixMilli()).UTC(), Tie: uint64(request), Items: page}
 }
 
-// claimRequest waits until no other turn is answering the same request.
+// beginStoring notes that rows are being written, until written is called. Both calls need Client.mu.
+func (q *queue) beginStoring(served []Row) (written func()) {
+	if len(served) == 0 {
+		return func() {}
+	}
+	if q.storing == nil {
+		q.storing = map[RequestKey]chan struct{}{}
+	}
+	done := make(chan struct{})
+	for _, row := range served {
+		q.storing[RequestKey(row.Tie)] = done
+	}
+	return func() {
+		close(done)
+		maps.DeleteFunc(q.storing, func(_ RequestKey, c chan struct{}) bool { return c == done })
+	}
+}
+
+// claimRequest waits until no other turn is answering the same request. It waits too for the
+// write of an attempt whose caller gave up, since a slow write is a usual reason for a retry.
 func (t *turn) claimRequest(ctx context.Context, request RequestKey) error {
 	c, q := t.client, t.queue
 	for {
 		c.mu.Lock()
 		earlier, busy := q.answering[request]
+		if !busy {
+			earlier, busy = q.storing[request]
+		}
 		if !busy {
 			if q.answering == nil {
 				q.answering = map[RequestKey]chan struct{}{}

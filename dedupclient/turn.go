@@ -25,6 +25,8 @@ type queue struct {
 	members int
 	// answering has a channel for each request with an open turn, which closes when that ends.
 	answering map[RequestKey]chan struct{}
+	// storing has one for each request whose page is being written, which closes after the write.
+	storing map[RequestKey]chan struct{}
 
 	// The pages form a list, oldest first, that ends in an empty one. Each turn points at
 	// the first that it has yet to see, and the garbage collector frees the rest.
@@ -242,6 +244,7 @@ func (t *turn) MarkSent(ctx context.Context, ids []pipeline.ID, served ...Row) e
 	sent := q.last
 	sent.ids, sent.at, sent.next = slices.Clone(ids), at, &sentPage{}
 	q.last = sent.next
+	written := q.beginStoring(served)
 	c.mu.Unlock()
 	<-q.lock
 
@@ -249,6 +252,7 @@ func (t *turn) MarkSent(ctx context.Context, ids []pipeline.ID, served ...Row) e
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	written()
 	sent.stored = true // or failed, and then the page is not delivered
 	for q.unstored.stored {
 		q.unstored = q.unstored.next

@@ -32,6 +32,7 @@ type watchedStore struct {
 	dedupclient.Store
 	writes      atomic.Int64
 	pagesAreOut atomic.Bool
+	duringWrite func()
 }
 
 func newWatchedStore(t *testing.T) *watchedStore {
@@ -41,7 +42,10 @@ func newWatchedStore(t *testing.T) *watchedStore {
 }
 
 func (s *watchedStore) AppendHistory(ctx context.Context, rows []dedupclient.Row) error {
-	s.writes.Add(1)
+	if s.writes.Add(1); s.duringWrite != nil {
+		s.duringWrite()
+		ctx = context.WithoutCancel(ctx)
+	}
 	return s.Store.AppendHistory(ctx, rows)
 }
 
@@ -106,6 +110,24 @@ func TestConcurrentAttemptsShareOnePage(t *testing.T) {
 	if want := slices.Sorted(slices.Values(span(0, requests*5))); !slices.Equal(slices.Sorted(slices.Values(made)), want) {
 		t.Errorf("the pages that were made hold %q, want each of the best %d once", made, len(want))
 	}
+}
+
+func TestRetryWaitsForTheWriteThatItsCallerGaveUpOn(t *testing.T) {
+	store := newWatchedStore(t)
+	feed, req := markingFeed("home", dedupclient.New(store)), pipeline.Request{ID: "r1", User: "ann", Limit: 2}
+	first, giveUp := context.WithCancel(t.Context())
+	finishWrite := make(chan struct{})
+	store.duringWrite = func() { giveUp(); <-finishWrite }
+	if _, err := feed.Run(first, req); !errors.Is(err, context.Canceled) {
+		t.Fatalf("the first attempt returned %v", err)
+	}
+	impatient, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if _, err := feed.Run(impatient, req); err == nil || store.writes.Load() != 1 {
+		t.Errorf("a retry during the write returned %v, after %d writes in all", err, store.writes.Load())
+	}
+	close(finishWrite)
+	wantIDs(t, must(feed.Run(t.Context(), req)), "0", "1")
 }
 
 func TestMarkedPageOutlivesALaterEffect(t *testing.T) {

@@ -11,6 +11,7 @@ features:
   attributes:
     - {name: title, type: label}
     - {name: creator, type: label}
+    - {name: original, type: label}
     - {name: audience, type: label}
     - {name: language, type: label}
   lists:
@@ -22,6 +23,7 @@ feeds:
   home: {fields: [title, creator]}
   following: {fields: [title, creator]}
   language: {fields: [language]}
+  sponsored: {fields: [creator]}
   related: {fields: [title, creator]}
   endless: {params: {seen.repeat_oldest: true}}
   # This one orders the caller's own candidates, such as search results, and hides none.

@@ -31,4 +31,5 @@ func TestIntegrationFourFeedsOnScyllaAndKafka(t *testing.T) {
 		}
 	}
 	checkFeeds(t, api)
+	checkSponsored(t, api)
 }

@@ -18,7 +18,7 @@ import (
 var localConfig []byte
 
 // app is all of the service but its config.
-var app = fx.Options(winnow.Module, discoveryModule, creatorsModule, languagesModule, qualityModule, accountsModule, safetyModule, endlessModule)
+var app = fx.Options(winnow.Module, discoveryModule, creatorsModule, languagesModule, qualityModule, accountsModule, safetyModule, endlessModule, sponsoredModule)
 
 func main() {
 	path := flag.String("config", "", "config file; without one, local.yaml with a generated catalogue")

@@ -14,7 +14,7 @@ paths:
     post:
       operationId: getFeed
       summary: Get a user's next page
-      description: A feed that marks items as sent does so before it answers, so a retry gets the next page.
+      description: A feed that marks items as sent does so before it answers, so only a retry with the same request_id gets the same page, for 10 minutes.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/FeedRequest"}}}

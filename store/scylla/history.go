@@ -100,7 +100,7 @@ func (s *Store) AppendHistory(ctx context.Context, rows []dedupclient.Row) error
 		return s.writeAll(ctx, all[0].st, now, all[0].rows)
 	}
 	if len(all) > 1 && isPageWithServed(rows) {
-		return s.writeBatch(ctx, now, all...)
+		return s.writePage(ctx, now, rows, all)
 	}
 	g, group := errgroup.WithContext(ctx)
 	g.SetLimit(fanOut)
@@ -113,18 +113,31 @@ func (s *Store) AppendHistory(ctx context.Context, rows []dedupclient.Row) error
 	return cmp.Or(g.Wait(), ctx.Err()) // so that skipping rows is never a success
 }
 
-// isPageWithServed reports whether rows are one user's sent and served rows, few enough for one
-// request. They share a partition key, so the server applies a batch of them as one mutation,
-// and no retry can find a page that was not marked as sent.
+// isPageWithServed reports whether rows are only sent and served rows of one user.
 func isPageWithServed(rows []dedupclient.Row) bool {
+	return !slices.ContainsFunc(rows, func(row dedupclient.Row) bool {
+		return row.User != rows[0].User || row.Kind != dedupclient.Sent && row.Kind != dedupclient.Served
+	})
+}
+
+// writePage stores the inserts of one user's sent and served rows, so that no retry finds a
+// page that was not marked as sent. They share a partition key, so they go in one batch. If
+// that is more than some servers take for two tables, the sent rows go first.
+func (s *Store) writePage(ctx context.Context, now time.Time, rows []dedupclient.Row, inserts []mutation) error {
+	const overhead, largestBatch = 64, 40 << 10
 	size := 0
 	for _, row := range rows {
-		if row.User != rows[0].User || row.Kind != dedupclient.Sent && row.Kind != dedupclient.Served {
-			return false
-		}
-		size += len(row.Items)
+		size += overhead + len(row.User) + len(row.Items)
 	}
-	return size <= maxRow && len(rows) <= maxBatchRows
+	if size <= largestBatch {
+		return s.writeBatch(ctx, now, inserts...)
+	}
+	for _, m := range inserts {
+		if err := s.writeAll(ctx, m.st, now, m.rows); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // inserts gathers the rows that have not expired into requests.

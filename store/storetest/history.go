@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -88,6 +89,11 @@ func (h history) served(t *testing.T, s dedupclient.Store) {
 	check(t, s.AppendHistory(t.Context(), rows))
 	equal(t, "served", h.scan(t, s, "u", dedupclient.Served, h.base), []string{"page"})
 	equal(t, "sent", h.scan(t, s, "u", dedupclient.Sent, h.base), []string{"ids"})
+
+	large := strings.Repeat("page", 100_000)
+	check(t, s.AppendHistory(t.Context(), []dedupclient.Row{h.row("v", dedupclient.Served, 1, 7, large), h.row("v", dedupclient.Sent, 2, 0, "ids")}))
+	equal(t, "a large page is whole", slices.Equal(h.scan(t, s, "v", dedupclient.Served, h.base), []string{large}), true)
+	equal(t, "its sent row", h.scan(t, s, "v", dedupclient.Sent, h.base), []string{"ids"})
 }
 
 func (h history) stops(t *testing.T, s dedupclient.Store) {

@@ -29,7 +29,8 @@ const (
 // FeedService serves pages of feeds.
 type FeedServiceClient interface {
 	// GetFeed returns the user's next page. A pipeline that marks items as sent
-	// has done so before the response leaves, so a retry gets another page.
+	// has done so before the response leaves, so only a retry with the same
+	// request_id gets the same page, for 10 minutes.
 	GetFeed(ctx context.Context, in *GetFeedRequest, opts ...grpc.CallOption) (*GetFeedResponse, error)
 }
 
@@ -58,7 +59,8 @@ func (c *feedServiceClient) GetFeed(ctx context.Context, in *GetFeedRequest, opt
 // FeedService serves pages of feeds.
 type FeedServiceServer interface {
 	// GetFeed returns the user's next page. A pipeline that marks items as sent
-	// has done so before the response leaves, so a retry gets another page.
+	// has done so before the response leaves, so only a retry with the same
+	// request_id gets the same page, for 10 minutes.
 	GetFeed(context.Context, *GetFeedRequest) (*GetFeedResponse, error)
 	mustEmbedUnimplementedFeedServiceServer()
 }
