@@ -17,7 +17,8 @@ import (
 
 // BenchmarkLists compares a narrow feed with a wide one, and a following feed with one of the
 // newest items. The generated catalogue has 200,000 items, in 100 languages and by 10,000
-// authors. Each feed is followed by 20 events and one new item, which cpu-µs/feed leaves out.
+// authors. The feeds take turns, so that the store's background work falls on all alike, and each
+// is followed by 20 events and one new item. A figure is the CPU of the process during one feed.
 func BenchmarkLists(b *testing.B) {
 	const itemCount, languages, authors, users, follows = 200_000, 100, 10_000, 200, 1000
 	w, rng, ctx := newListsWorld(b), rand.New(rand.NewPCG(1, 2)), b.Context()
@@ -50,43 +51,53 @@ func BenchmarkLists(b *testing.B) {
 
 	by, count := stages.By{Attribute: "language", From: []string{"request.language"}}, pipeline.Float("events_1d")
 	narrow := []pipeline.Stage{stages.TrendingBy(w.features, "events_1d", by), stages.PopularBy(w.features, "events_all", by), stages.NewestBy(w.features, by)}
-	for _, feed := range []struct {
+	feeds := []struct {
 		name      string
 		languages int // how many of them are asked for, in turn
 		sources   []pipeline.Stage
 	}{
 		{"wide", 1, []pipeline.Stage{stages.Trending(w.features, "events_1d"), stages.Popular(w.features, "events_all"), stages.Newest(w.features)}},
 		{"narrow", 1, narrow},
-		{"narrow_in_every_language", languages, narrow},
+		{"every-language", languages, narrow},
 		{"newest", 1, []pipeline.Stage{stages.Newest(w.features)}},
 		{"following", 1, []pipeline.Stage{stages.Following(w.features, "follows/{user}", "author")}},
-	} {
-		b.Run(feed.name, func(b *testing.B) {
-			p := must(pipeline.New(feed.name, slices.Concat(feed.sources, []pipeline.Stage{
-				stages.DropSeen(w.history), stages.Fetch(w.features, count), stages.WeightedSum(stages.Weight(count, 1)), stages.Top(), stages.MarkSent(w.history),
-			})...))
-			var spent time.Duration
-			for n := 0; b.Loop(); n++ {
-				// Users come in turns of 200, and each asks for ten pages.
-				user := fmt.Sprint(feed.name, n/(10*users), "-", n%users)
-				if feed.name == "following" && n%(10*users) < users {
-					edit := ingest.SetEdit{Name: "follows/" + user}
-					for _, author := range rng.Perm(authors)[:follows] {
-						edit.Add = append(edit.Add, fmt.Sprint("a", author))
-					}
-					check(w.writer.EditSets(ctx, []ingest.SetEdit{edit}))
-				}
-				req := pipeline.Request{User: user, Now: w.clock.Now(), Attributes: map[string]string{"language": fmt.Sprint("l", n%feed.languages)}}
-				before := cpuTime()
-				page := must(p.Run(ctx, req))
-				spent += cpuTime() - before
-				if len(page.Items) != pipeline.DefaultLimit || len(page.Degraded) > 0 {
-					b.Fatalf("a page of %d items, degraded by %q", len(page.Items), page.Degraded)
-				}
-				watch(20)
-				publish(1)
+	}
+	pipelines, spent := make([]*pipeline.Pipeline, len(feeds)), make([]time.Duration, len(feeds))
+	for i, feed := range feeds {
+		pipelines[i] = must(pipeline.New(feed.name, slices.Concat(feed.sources, []pipeline.Stage{
+			stages.DropSeen(w.history), stages.Fetch(w.features, count), stages.WeightedSum(stages.Weight(count, 1)), stages.Top(), stages.MarkSent(w.history),
+		})...))
+	}
+	serve := func(n int) {
+		// Users come 200 at a time, and each asks for ten pages.
+		user := fmt.Sprint(n/(10*users), "-", n%users)
+		if n%(10*users) < users {
+			edit := ingest.SetEdit{Name: "follows/following" + user}
+			for _, author := range rng.Perm(authors)[:follows] {
+				edit.Add = append(edit.Add, fmt.Sprint("a", author))
 			}
-			b.ReportMetric(float64(spent.Microseconds())/float64(b.N), "cpu-µs/feed")
-		})
+			w.editSet(edit)
+		}
+		for i, feed := range feeds {
+			req := pipeline.Request{User: feed.name + user, Now: w.clock.Now(), Attributes: map[string]string{"language": fmt.Sprint("l", n%feed.languages)}}
+			before := cpuTime()
+			page := must(pipelines[i].Run(ctx, req))
+			spent[i] += cpuTime() - before
+			if len(page.Items) != pipeline.DefaultLimit || len(page.Degraded) > 0 {
+				b.Fatalf("%s gave a page of %d items, degraded by %q", feed.name, len(page.Items), page.Degraded)
+			}
+			watch(20)
+			publish(1)
+		}
+	}
+	for n := range users { // This fills the caches.
+		serve(n)
+	}
+	clear(spent)
+	for n := users; b.Loop(); n++ {
+		serve(n)
+	}
+	for i, feed := range feeds {
+		b.ReportMetric(float64(spent[i].Microseconds())/float64(b.N), feed.name+"-µs")
 	}
 }

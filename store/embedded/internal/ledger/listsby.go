@@ -28,17 +28,19 @@ type listsBy struct {
 	grouping *grouping
 	whole    *ranking
 	top      *top // nil if the ranking is the newest list
-	parts    map[pipeline.ID]*part
+	parts    map[pipeline.ID]*ranking
+	// heads spares a merge of many lists a visit to each one's ranking.
+	heads map[pipeline.ID]listHead
 	// sent has a hash of what a shared store was last sent for each value. Only the writer uses it.
 	sent map[pipeline.ID]uint64
 }
 
-// A part is the ranking of the items with one value.
-type part struct {
-	// head is a copy of the best entries, which readers share. It is of the version headVersion.
-	head        []featureclient.Entry
-	headVersion uint64
-	ranking
+// A listHead is a copy of the best entries of one value, which readers share. It is dropped when
+// any score of that value changes.
+type listHead struct {
+	entries []featureclient.Entry
+	minute  int32 // in which the scores are exact
+	whole   bool  // the list has no more entries
 }
 
 func (l *listsBy) key() string { return lists.ByKey(l.Ranking, l.By, l.Type) }
@@ -108,7 +110,8 @@ func (s *state) connectLists(groupings map[string]*grouping) {
 		t.divided = nil
 	}
 	for _, l := range s.ListsBy {
-		l.grouping, l.parts, l.sent = groupings[l.By], map[pipeline.ID]*part{}, map[pipeline.ID]uint64{}
+		l.grouping, l.sent = groupings[l.By], map[pipeline.ID]uint64{}
+		l.parts, l.heads = map[pipeline.ID]*ranking{}, map[pipeline.ID]listHead{}
 		if l.whole, l.top = &s.items.newest, s.top(l.Ranking); l.top != nil {
 			l.whole = &l.top.ranking
 		}
@@ -119,26 +122,35 @@ func (s *state) connectLists(groupings map[string]*grouping) {
 // reorder moves an item within the lists of some values.
 func (l *listsBy) reorder(c *catalogue, values []pipeline.ID, item uint32, was, score float64) {
 	for _, value := range values {
-		if p := l.parts[value]; p != nil {
+		if p := l.parts[value]; p != nil && was != score {
 			p.reorder(c, item, was, score)
+			delete(l.heads, value)
 		}
 	}
 }
 
-// best returns the best n items of a value, and the part that they are from, which is nil if no
-// item has the value. The caller holds the mutex.
-func (l *listsBy) best(c *catalogue, value pipeline.ID, n int) (*part, []ranked) {
+// best returns the best n items of a value. The caller holds the mutex.
+func (l *listsBy) best(c *catalogue, value pipeline.ID, n int) []ranked {
 	p := l.parts[value]
 	if p == nil {
 		members := l.grouping.members[value]
 		if members == nil {
-			return nil, nil
+			return nil
 		}
-		p = &part{ranking: ranking{members: members, skipZero: l.whole.skipZero}}
+		p = &ranking{members: members, skipZero: l.whole.skipZero}
 		l.parts[value] = p
 	}
 	p.scores = l.whole.scores // The slice moves as the catalogue grows.
-	return p, p.best(c, n)
+	return p.best(c, n)
+}
+
+// minute returns the minute for which the scores are wanted, or 0 if they never fade. The caller
+// holds the mutex.
+func (l *listsBy) minute() int64 {
+	if l.top == nil || l.top.Window == 0 {
+		return 0
+	}
+	return l.top.Minute
 }
 
 // ReadListsBy implements [featureclient.LiveStore].
@@ -148,7 +160,7 @@ func (l *Ledger) ReadListsBy(ctx context.Context, number uint32, values []pipeli
 	if err != nil {
 		return nil, err
 	}
-	return s.heads(ctx, by, values, depth)
+	return s.readHeads(ctx, by, values, depth)
 }
 
 // listsAt returns the lists of a number, with their ranking moved on to a minute.
@@ -175,14 +187,14 @@ func (s *state) listsAt(ctx context.Context, number uint32, minute int64) (*list
 	case t == nil:
 		return nil, errDropped()
 	case t != l.top: // A read of the future works on a copy of the scores.
-		l = &listsBy{grouping: l.grouping, whole: &t.ranking, top: t, parts: map[pipeline.ID]*part{}}
+		l = &listsBy{grouping: l.grouping, whole: &t.ranking, top: t, parts: map[pipeline.ID]*ranking{}, heads: map[pipeline.ID]listHead{}}
 		t.divided = []*listsBy{l}
 	}
 	return l, nil
 }
 
-// heads returns the best entries of each value's list: depth of them, or all if there are fewer.
-func (s *state) heads(ctx context.Context, l *listsBy, values []pipeline.ID, depth int) ([][]featureclient.Entry, error) {
+// readHeads returns the best entries of each value's list: depth of them, or all if there are fewer.
+func (s *state) readHeads(ctx context.Context, l *listsBy, values []pipeline.ID, depth int) ([][]featureclient.Entry, error) {
 	const step = 128 // lists that are read under one hold of the mutex
 	heads := make([][]featureclient.Entry, len(values))
 	for done, lookahead := 0, depth; done < len(values); {
@@ -215,25 +227,27 @@ func (s *state) heads(ctx context.Context, l *listsBy, values []pipeline.ID, dep
 // head returns the best entries of a value, or false if a score among them is only a bound: see
 // [top]. The caller holds the mutex.
 func (l *listsBy) head(c *catalogue, value pipeline.ID, depth int) (head []featureclient.Entry, exact bool) {
-	p, best := l.best(c, value, depth)
-	if p == nil {
-		return nil, true
+	minute := int32(l.minute())
+	if h, ok := l.heads[value]; ok && h.minute == minute && (h.whole || len(h.entries) >= depth) {
+		return h.entries[:min(depth, len(h.entries))], true
+	}
+	best := l.best(c, value, depth)
+	if len(best) == 0 {
+		return nil, true // Any value can be asked for, so one with no items takes no memory.
 	}
 	if l.top != nil && l.top.Window > 0 && slices.ContainsFunc(best, l.isStale) {
 		return nil, false
 	}
-	if p.headVersion != p.version || len(p.head) < len(best) {
-		p.head, p.headVersion = entriesOf(nil, best), p.version
-	}
-	return p.head[:len(best)], true
+	head = entriesOf(nil, best)
+	l.heads[value] = listHead{entries: head, minute: minute, whole: len(head) < depth}
+	return head, true
 }
 
 func (l *listsBy) isStale(e ranked) bool { return l.top.exactIn[e.item] != int32(l.top.Minute) }
 
 // appendStale appends those of a value's best n items whose scores are only bounds.
 func (l *listsBy) appendStale(stale []uint32, c *catalogue, value pipeline.ID, n int) []uint32 {
-	_, best := l.best(c, value, n)
-	for _, e := range best {
+	for _, e := range l.best(c, value, n) {
 		if l.isStale(e) {
 			stale = append(stale, e.item)
 		}

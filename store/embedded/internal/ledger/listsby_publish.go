@@ -60,10 +60,8 @@ func (s *state) storedForm(ctx context.Context, number uint32, value pipeline.ID
 		return nil, err
 	}
 	var list lists.List
-	if l.top != nil && l.top.Window > 0 {
-		s.locked(func() { list.Minute = l.top.Minute })
-	}
-	heads, err := s.heads(ctx, l, []pipeline.ID{value}, lists.ByLength)
+	s.locked(func() { list.Minute = l.minute() })
+	heads, err := s.readHeads(ctx, l, []pipeline.ID{value}, lists.ByLength)
 	if err != nil || len(heads[0]) == 0 {
 		return nil, err
 	}
