@@ -2,12 +2,14 @@ package kafka
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/ingest/message"
+	"github.com/winnowfeed/winnow/pipeline"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 )
 
@@ -41,12 +43,17 @@ func (d decoder) removal(r *kgo.Record) (removal ingest.Removal, err error) {
 			return ingest.NewMerge(m.GetFrom(), m.GetInto())
 		})
 	} else {
-		var user ingest.User
-		user, err = decode(d, r.Value, message.Object.User, message.User)
-		removal.Users = []string{user.ID}
+		removal, err = decode(d, r.Value, message.Object.User, deletionOf)
 	}
 	if dated(r) { // So an event that was published later is not taken for a late one.
 		removal.Time = r.Timestamp
 	}
 	return removal, err
+}
+
+func deletionOf(m *winnowv1.User) (ingest.Removal, error) {
+	if err := pipeline.CheckID(m.GetId()); err != nil {
+		return ingest.Removal{}, fmt.Errorf("user %w", err)
+	}
+	return ingest.Removal{Users: []string{m.GetId()}}, nil
 }
