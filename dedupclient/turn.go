@@ -72,10 +72,16 @@ func (c *Client) Begin(ctx context.Context, q Query) (Turn, error) {
 	if err := t.join(); err != nil {
 		return nil, err
 	}
+	began := false
+	defer func() {
+		if !began { // After a store's panic too, or the retries of the request would wait for ever.
+			t.End()
+		}
+	}()
 	if err := t.read(ctx, q); err != nil {
-		t.End()
 		return nil, err
 	}
+	began = true
 	if rows := t.seen.of(Sent).rows; len(rows) > 0 {
 		t.newest = rows[0].Time
 	}
