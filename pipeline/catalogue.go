@@ -15,8 +15,9 @@ import (
 // No source can offer what they withhold, and no parameter changes that.
 type Catalogue interface {
 	// Withheld returns the items that must not be served at a time, or nil if there are none.
-	// Each request calls it first, so it should answer from memory, and it must return when
-	// ctx ends. An error fails the request, unless it wraps [ErrStaleCatalogue].
+	// Each request calls it first, and again once the page is chosen. So it should answer from
+	// memory, and it must return when ctx ends.
+	// An error fails the request, unless it wraps [ErrStaleCatalogue].
 	Withheld(ctx context.Context, at time.Time) (Set, error)
 }
 
@@ -61,6 +62,31 @@ func (p *Pipeline) askCatalogues(ctx context.Context, req *Request) error {
 		}
 	}
 	return nil
+}
+
+// rejectNewlyWithheld asks the catalogues again, and reports whether the page must be chosen anew.
+// An item that was put after the request began can reach a source, though the first answer could
+// not say that it is yet to be published.
+func (r *run) rejectNewlyWithheld() (again bool, err error) {
+	if len(r.catalogues) == 0 || r.req.staleCatalogue {
+		return false, nil
+	}
+	latest := Request{Now: r.req.Now}
+	if err := r.askCatalogues(r.ctx, &latest); err != nil || !slices.ContainsFunc(r.table.ids, latest.Withholds) {
+		return false, err
+	}
+	var withheld []ID
+	for _, offered := range r.offers {
+		if offered != nil {
+			withheld = append(withheld, offered.ids...)
+		}
+	}
+	r.reject(slices.DeleteFunc(withheld, func(id ID) bool { return !latest.Withholds(id) }))
+	if err := r.await(r.early); err != nil {
+		return false, err
+	}
+	r.renewEvents()
+	return true, nil
 }
 
 // catalogueSightings returns a sighting for each catalogue that withholds an item.

@@ -135,3 +135,26 @@ func TestAFailingStoreIsNotAskedForMore(t *testing.T) {
 		t.Errorf("after %d calls, exhausted is %v and degraded is %q", calls, page.Exhausted, page.Degraded)
 	}
 }
+
+// learnsLate is a catalogue that hears of the ids below 2 only after its first answer.
+type learnsLate struct{ asked bool }
+
+func (c *learnsLate) Withheld(ctx, time.Time) (pipeline.Set, error) {
+	if !c.asked {
+		c.asked = true
+		return below(0), nil
+	}
+	return below(2), nil
+}
+
+func TestAnItemWithheldDuringTheRequestIsReplaced(t *testing.T) {
+	p, err := pipeline.Config{Catalogue: &learnsLate{}}.New("test", walk(100, nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	page, err := p.Run(t.Context(), request{User: "u", Limit: 3})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantIDs(t, page, "2", "3", "4")
+}

@@ -172,6 +172,9 @@ func (r *run) draftPage() ([]Item, error) {
 	for again := true; again; {
 		err := r.choose()
 		if err == nil {
+			again, err = r.rejectNewlyWithheld()
+		}
+		if err == nil && !again {
 			again, err = r.lookUpOptional()
 		}
 		if err != nil {

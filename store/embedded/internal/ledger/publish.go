@@ -116,16 +116,19 @@ func (s *state) publish(ctx context.Context) error {
 	} else {
 		err = out.addUnsent(ctx, u)
 	}
+	next := newUnsent(len(s.items.dates))
+	if err == nil { // An item's times go before the lists that offer it.
+		next.sentSchedule, err = out.addSchedule(ctx, u.sentSchedule)
+	}
+	if err == nil && next.sentSchedule != u.sentSchedule {
+		err = out.flush(ctx)
+	}
 	if err == nil {
 		err = out.addCatalogue(ctx, u.firstItem)
 	}
 	var markListsSent func()
 	if err == nil {
 		markListsSent, err = out.addListsBy(ctx, u, s.unsent == nil)
-	}
-	next := newUnsent(len(s.items.dates))
-	if err == nil {
-		next.sentSchedule, err = out.addSchedule(ctx, u.sentSchedule)
 	}
 	if err == nil {
 		next.sent, err = out.addComparedLists(ctx, u.sent)

@@ -68,10 +68,13 @@ func (c *claim) Put(ctx context.Context, put ingest.Put) error {
 			return harmless(err)
 		}
 
+		err = s.storePut(ctx, put, &edit, &groups, &n, m)
 		if put.Schedule != nil {
-			defer c.Features.Invalidate(schedule.HeadName) // even after an error, when the write may have landed
+			// Readers must hear of an item's times before any list has it. They are told after an
+			// error too, since the write may have landed.
+			c.Features.Invalidate(schedule.HeadName)
 		}
-		if err := s.storePut(ctx, put, &edit, &groups, &n, m); err != nil {
+		if err != nil {
 			return err
 		}
 		s.applyEdit(&edit)
