@@ -246,6 +246,12 @@ func (m *model) checkLength(u *modelUser, c *call) error {
 			families[item.family()], families[item.ID] = true, true
 		}
 	}
+	if !page.Exhausted {
+		// An item can lose its place to a relative, for which the cap then has no room.
+		for _, item := range m.items {
+			families[item.Attributes["original"]] = true
+		}
+	}
 	for _, item := range m.items {
 		if item.surelyLive(c.period) && u.seen[item] == "" && c.suits(u, item) && byAuthor[item.author()] < modelCap && !families[item.family()] {
 			return fmt.Errorf("the page is short, but %s is left", item.ID)
