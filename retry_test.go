@@ -57,4 +57,10 @@ feeds:
 	if logged != len(first) {
 		t.Errorf("%d exposures were logged for %d pages", logged, len(first))
 	}
+
+	svc = startService(t, cfg)
+	noError(t, svc.DeleteUsers(t.Context(), []string{"ann"}))
+	if got := ask(svc, "home"); !strings.Contains(got, `"degraded":[]`) {
+		t.Errorf("after the user was deleted, their stored page was given again: %s", got)
+	}
 }

@@ -24,11 +24,11 @@ func TestPageSurvivesEncoding(t *testing.T) {
 		page.Items[row].Fields = Fields{&page.fields, row}
 	}
 	describe := func(p *Page) string {
-		text := fmt.Sprintln(p.RequestID, p.Feed, p.Exhausted, p.Degraded, p.Arms)
+		text := fmt.Appendln(nil, p.RequestID, p.Feed, p.Exhausted, p.Degraded, p.Arms)
 		for _, item := range p.Items {
-			text += fmt.Sprintf("%s %v %q %#v\n", item.ID, item.Score, item.Sources, maps.Collect(item.Fields.All()))
+			text = fmt.Appendf(text, "%s %v %q %#v\n", item.ID, item.Score, item.Sources, maps.Collect(item.Fields.All()))
 		}
-		return text
+		return string(text)
 	}
 	encoded, err := page.MarshalBinary()
 	if err != nil {

@@ -132,7 +132,7 @@ func TestLimitsRefuseMistakes(t *testing.T) {
 		"cannot be optional": pipeline.Optional(repeating, 0),
 		"needs the source":   capOf(stages.CapConfig{Max: 1, Within: time.Hour, Repeat: true}),
 		"source.adds":        capOf(stages.CapConfig{Source: "adds", Max: 1, Within: time.Hour}),
-		"auther":             capOf(stages.CapConfig{By: "auther", Max: 1, Within: time.Hour}),
+		"painter":            capOf(stages.CapConfig{By: "painter", Max: 1, Within: time.Hour}),
 		"events_all":         capOf(stages.CapConfig{By: "events_all", Max: 1, Within: time.Hour}),
 		"cap.item.max":       capOf(stages.CapConfig{Within: time.Hour}),
 		"cap.item.within":    capOf(stages.CapConfig{Max: 1, Within: 31 * 24 * time.Hour}),

@@ -108,7 +108,8 @@ func (r rig) migrate(t *testing.T) {
 	refused("lacks migration 1")
 	r.exec(t, "DROP TABLE %s.viewed", cfg.Keyspace)
 	refused(".viewed")
-	applies("applied migration 1: sent and viewed history", "applied migration 2: features", "applied migration 3: intent signals")
+	applies("applied migration 1: sent and viewed history", "applied migration 2: features", "applied migration 3: intent signals",
+		"applied migration 4: served pages")
 
 	cfg.SentTTL = 7 * time.Hour
 	if got := open(t, cfg).HistoryRetention(sent); got != scylla.DefaultSentTTL {
