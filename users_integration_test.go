@@ -29,7 +29,7 @@ func rowsOfUser(t *testing.T, session *gocql.Session, keyspace, user string) (ta
 	for _, name := range names {
 		rows, err := session.Query(fmt.Sprintf("SELECT * FROM %s.%s", keyspace, name["table_name"])).Iter().SliceMap()
 		noError(t, err)
-		text := fmt.Sprintf("%s %d", rows, rows)
+		text := fmt.Sprintf("%s %v", rows, rows) // The first shows blobs as text.
 		for _, trace := range traces {
 			if strings.Contains(text, trace) {
 				tables = append(tables, name["table_name"].(string))

@@ -29,9 +29,12 @@ const leaver, leaversTown = "leaver-7c1f", "Zzyzx-Springs"
 
 func userSchema() featureclient.Schema {
 	return featureclient.Schema{Counters: []featureclient.Counter{
-		{Name: "of_item"}, {Name: "of_author", Entity: "author"},
-		{Name: "of_user", Entity: "user"}, {Name: "of_user_lately", Entity: "user", Window: time.Hour},
-		{Name: "of_pair", Entity: "user+item"}, {Name: "best_of_pair", Entity: "user+author", Aggregate: featureclient.Max},
+		{Name: "of_item"},
+		{Name: "of_author", Entity: "author"},
+		{Name: "of_user", Entity: "user"},
+		{Name: "of_user_lately", Entity: "user", Window: time.Hour},
+		{Name: "of_pair", Entity: "user+item"},
+		{Name: "best_of_pair", Entity: "user+author", Aggregate: featureclient.Max},
 	}}
 }
 
@@ -136,7 +139,7 @@ func (s *userStore) profile(user string) string {
 				facts = append(facts, fmt.Sprint(kind, view))
 			}
 			if row.Views == nil {
-				facts = append(facts, fmt.Sprint(kind, row.Items))
+				facts = append(facts, fmt.Sprintf("%s %x", kind, row.Items))
 			}
 			return true
 		}))
