@@ -45,8 +45,9 @@ func first(n int) pipeline.Selector {
 	return pipeline.BestFunc(spec{Name: "first"}, func(*request) int { return n })
 }
 
-// seenBackwards excludes the ids below n and allows repeats. The lower an id, the later it was seen.
-func seenBackwards(n int) pipeline.Excluder {
+// seenBackwards excludes the ids below 100 and allows repeats. The lower an id, the later it was seen.
+func seenBackwards() pipeline.Excluder {
+	const n = 100
 	return pipeline.ExcluderFunc(spec{Name: "seen"}, func(_ ctx, req *request) (pipeline.Set, error) {
 		req.RepeatOldest(func() map[pipeline.ID]time.Time {
 			times := map[pipeline.ID]time.Time{}
@@ -81,11 +82,11 @@ func TestAShortPageSaysWhy(t *testing.T) {
 		{"a list ended", stages{walk(2, truncated)}, "[0 1] false [short_page]"},
 		{"another source had all", stages{walk(1, truncated), walk(2, whole)}, "[0 1] true []"},
 		{"a source failed", stages{walk(2, nil), broken}, "[0 1] false [broken]"},
-		{"repeats wait for the new", stages{walk(500, nil), seenBackwards(100), from(497)}, "[497 498 499] false []"},
-		{"repeats are the oldest", stages{walk(101, nil), seenBackwards(100)}, "[98 99 100] false []"},
-		{"repeats are filtered", stages{walk(101, nil), seenBackwards(100), only(func(id pipeline.ID) bool { return id != 99 })}, "[97 98 100] false []"},
-		{"repeats are blocked", stages{walk(101, nil), block, seenBackwards(100)}, "[99 100] true []"},
-		{"no repeats after a failure", stages{walk(101, nil), broken, seenBackwards(100)}, "[100] false [broken]"},
+		{"repeats wait for the new", stages{walk(500, nil), seenBackwards(), from(497)}, "[497 498 499] false []"},
+		{"repeats are the oldest", stages{walk(101, nil), seenBackwards()}, "[98 99 100] false []"},
+		{"repeats are filtered", stages{walk(101, nil), seenBackwards(), only(func(id pipeline.ID) bool { return id != 99 })}, "[97 98 100] false []"},
+		{"repeats are blocked", stages{walk(101, nil), block, seenBackwards()}, "[99 100] true []"},
+		{"no repeats after a failure", stages{walk(101, nil), broken, seenBackwards()}, "[100] false [broken]"},
 	} {
 		p, err := pipeline.Config{Timeout: time.Minute}.New("test", tc.stages...)
 		if err != nil {
@@ -114,11 +115,11 @@ func TestARejectedItemIsJudgedOnceAndKeepsItsTrail(t *testing.T) {
 			t.Fatalf("item %d was judged %d times", id, judged[id])
 		}
 	}
-	var trail string
+	var trail []string
 	for _, s := range page.Trail {
-		trail += fmt.Sprintf("%s %d>%d;", s.Stage, s.Before, s.After)
+		trail = append(trail, fmt.Sprintf("%s %d>%d", s.Stage, s.Before, s.After))
 	}
-	if want := "walk 6>6;only 6>0;"; trail != want {
+	if want := "[walk 6>6 only 6>0]"; fmt.Sprint(trail) != want {
 		t.Errorf("the trail is %s, want %s", trail, want)
 	}
 }

@@ -30,10 +30,12 @@ type rankingRest interface {
 func afterTop(features rankingRest, counter string) endedFunc {
 	return func(ctx context.Context, listed int, offer func(featureclient.Entry) bool, out *pipeline.Candidates) error {
 		reach, err := features.AfterTop(ctx, counter, listed, offer)
-		if reach == featureclient.ReachedCatalogue {
+		switch reach {
+		case featureclient.ReachedCatalogue:
 			out.OfferedCatalogue()
-		} else if reach == featureclient.ReachedPart {
+		case featureclient.ReachedPart:
 			out.Truncated()
+		case featureclient.ReachedCounted: // The source has run out, and other items are not its concern.
 		}
 		return err
 	}
