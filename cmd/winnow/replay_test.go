@@ -151,7 +151,8 @@ func bruteForce(all []rating, from, to int, window int64, dedup bool) (requests 
 		for item := range generatedItems {
 			_, rated := counts[item]
 			if at, dated := published(item); rated || dated && at < now {
-				if known[item] = true; !dedup || !viewed[item] {
+				embargoed := dated && at > now
+				if known[item] = true; !embargoed && (!dedup || !viewed[item]) {
 					order = append(order, item)
 				}
 			}
