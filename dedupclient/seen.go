@@ -57,10 +57,13 @@ func (s *Seen) Rows(kind Kind) []Row {
 	return slices.Concat(s.claimedRows, s.of(Sent).rows)
 }
 
-// RowsRead returns how many stored rows s was made from.
+// RowsRead returns how many stored rows s was made from. Where a store keeps views one by one,
+// as the embedded store does, each of them counts as a row.
 func (s *Seen) RowsRead() (n int) {
 	for i := range s.scans {
-		n += len(s.scans[i].rows)
+		for _, row := range s.scans[i].rows {
+			n += max(1, len(row.Views))
+		}
 	}
 	return n
 }

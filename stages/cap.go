@@ -195,7 +195,7 @@ func (c *frequencyCap) readPeriod(ctx context.Context, req *pipeline.Request) (p
 	// A read that was shared with other requests can reach further back than this one asked.
 	start := req.Now.Add(-window.MaxAge)
 	var ids []pipeline.ID
-	period.pages = make(map[pageKey]bool, seen.RowsRead())
+	period.pages = map[pageKey]bool{}
 	for _, row := range seen.Rows(dedupclient.Sent) {
 		if row.Time.Before(start) {
 			break
