@@ -38,9 +38,11 @@ func TestAJobRepeatsRetriesAndStopsWithItsFeed(t *testing.T) {
 			}
 			return nil
 		})
+		mu.Lock()
 		if len(seconds) != 1 {
 			t.Error("the first run had not ended when Every returned")
 		}
+		mu.Unlock()
 		time.Sleep(150 * time.Second)
 		closeFeed()
 		env.Jobs.Wait()

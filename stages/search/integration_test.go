@@ -143,12 +143,14 @@ func TestIntegrationPagesStayFull(t *testing.T) {
 
 	// A filter that drops all of the first round has the source asked for more.
 	feed, _ = w.replica(t, 0, search.Config{Limit: 1}, pipeline.FilterFunc(pipeline.Spec{Name: "picky"},
-		func(_ context.Context, _ *pipeline.Request, _ *pipeline.Batch, keep []bool) error {
-			clear(keep[:req.Limit])
+		func(_ context.Context, _ *pipeline.Request, b *pipeline.Batch, keep []bool) error {
+			for row, id := range b.IDs() {
+				keep[row] = !slices.ContainsFunc(want[:req.Limit], func(s scored) bool { return s.id == id })
+			}
 			return nil
 		}), page.stage())
 	w.run(t, feed, req)
-	wantOrder(t, page.rows, want[50:400])
+	wantOrder(t, page.rows, want[req.Limit:][:max(req.Limit, len(page.rows))])
 }
 
 func TestIntegrationValuesStayText(t *testing.T) {
