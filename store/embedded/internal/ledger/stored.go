@@ -93,7 +93,7 @@ func setText(b *kv.Batch, kind byte, id pipeline.ID, text string) {
 
 // WriteFeatures implements [featureclient.Store]. The whole update is atomic.
 func (l *Ledger) WriteFeatures(ctx context.Context, u featureclient.Update) error {
-	fill := func(b *kv.Batch) error {
+	fill := func(b *kv.Batch) error { //nolint:unparam // kv.DB.Write takes a function that may fail.
 		for _, t := range u.Tiles {
 			b.Set(keys.Tile(b.Key, t.Entity, t.Tile, t.ID), t.Row)
 		}

@@ -192,16 +192,16 @@ func (r *viewReader) readOn(ctx context.Context) error {
 	)
 	// Pending views and the catalogue's ids only grow, so what is there now can be used after
 	// the mutex is released.
-	takePending := func(p *pending) error {
+	takePending := func(p *pending) {
 		if c := p.users[r.user]; c != nil {
 			fresh = c.views[r.kind]
 		}
 		ids, stored.checkpoint, first = s.items.index.IDs(), s.Number, first && p == s.pending
-		return nil
 	}
 	s.locked(func() {
 		if cached := s.histories.get(key); first && cached != nil && cached.checkpoint == s.Number {
-			stored, _ = *cached, takePending(s.pending)
+			stored = *cached
+			takePending(s.pending)
 		}
 	})
 
@@ -209,7 +209,10 @@ func (r *viewReader) readOn(ctx context.Context) error {
 		err := s.read(ctx, func(v kv.View) (err error) {
 			stored.from, err = r.fetch(v)
 			return err
-		}, takePending)
+		}, func(p *pending) error {
+			takePending(p)
+			return nil
+		})
 		for i := len(r.parts) - 1; i >= 0 && err == nil; i-- {
 			r.views, err = decodeViews(r.views, r.stored[r.parts[i].from:r.parts[i].to], r.parts[i].start, ids)
 		}
