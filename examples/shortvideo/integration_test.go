@@ -22,14 +22,18 @@ func TestIntegrationFourFeedsOnScyllaAndKafka(t *testing.T) {
 	check(t, err)
 	api := start(t, cfg)
 
-	// The topic has one partition, so once this last event is counted, the catalogue is too.
-	check(t, api.Post("/v1/events", map[string]any{"events": []map[string]string{{"user": "last", "item": "last", "action": "like"}}}, nil))
-	last := request{Feed: "rerank", User: "last", Candidates: []string{"last"}}
-	for deadline := time.Now().Add(2 * time.Minute); ask(t, api, last)[0].Score == 0; time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the events were never counted")
+	// The topic has one partition, so these events are counted after the catalogue. The first may
+	// share a batch with it and show before the rest of that batch does, but the second cannot.
+	for _, id := range []string{"first", "second"} {
+		check(t, api.Post("/v1/events", map[string]any{"events": []map[string]string{{"user": id, "item": id, "action": "like"}}}, nil))
+		liked := request{Feed: "rerank", User: id, Candidates: []string{id}}
+		for deadline := time.Now().Add(2 * time.Minute); ask(t, api, liked)[0].Score == 0; time.Sleep(100 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatal("the events were never counted")
+			}
 		}
 	}
+	time.Sleep(*cfg.FeatureStore.Staleness)
 	checkFeeds(t, api)
 	checkSponsored(t, api)
 }
