@@ -69,7 +69,8 @@ type serviceWriter struct {
 // openWriter makes the service the one writer of the features.
 func (s *Service) openWriter(ctx context.Context, role string) (err error) {
 	w := &serviceWriter{features: s.clients.Load().direct, progress: buildProgress{log: s.log}}
-	own := []ingest.Option{ingest.WithBackgroundBuild(), ingest.WithBuildProgress(w.progress.report)}
+	const buildFirst = 200_000 // This takes about a second.
+	own := []ingest.Option{ingest.WithBackgroundBuild(buildFirst), ingest.WithBuildProgress(w.progress.report)}
 	w.opts = append(s.stores.writerOptions(), own...)
 	if w.Writer, err = s.stores.newWriter(ctx, role, own...); err != nil {
 		return err

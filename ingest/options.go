@@ -63,7 +63,12 @@ func WithSharedHistory(history History) Option { return func(r *Rules) { r.Histo
 
 // WithBackgroundBuild lets [NewWriter] return while new counters and lists are still being
 // built from the log. Until then those are missing, and all else serves.
-func WithBackgroundBuild() Option { return func(r *Rules) { r.BuildInBackground = true } }
+//
+// On the embedded store, the build handles about first events and rows before that, so that a
+// small store is whole by its first page.
+func WithBackgroundBuild(first int) Option {
+	return func(r *Rules) { r.BuildInBackground, r.BuildFirst = true, first }
+}
 
 // BuildProgress says how far a build has read the log.
 type BuildProgress struct {

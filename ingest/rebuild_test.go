@@ -123,7 +123,7 @@ func TestOnlyTheNewCounterIsMissingDuringABuild(t *testing.T) {
 	r.matchBruteForce(events[:25_000], users, items)
 
 	// The next writer goes on from there, in the background, and takes events meanwhile.
-	r.check(r.restart(r.store, wider, ingest.WithBackgroundBuild(), ingest.WithBuildProgress(func(p ingest.BuildProgress) { shares = append(shares, p.Share) })))
+	r.check(r.restart(r.store, wider, ingest.WithBackgroundBuild(0), ingest.WithBuildProgress(func(p ingest.BuildProgress) { shares = append(shares, p.Share) })))
 	for batch := range slices.Chunk(events[25_000:], 100) {
 		r.write(batch...)
 	}

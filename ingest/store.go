@@ -39,6 +39,8 @@ type Rules struct {
 
 	// BuildInBackground lets Claim return while counters and lists are still being built.
 	BuildInBackground bool
+	// BuildFirst is how many events and rows such a build handles before Claim returns.
+	BuildFirst int
 	Progress          func(BuildProgress)
 }
 

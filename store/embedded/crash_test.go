@@ -186,7 +186,7 @@ func (r *crashRun) killWhileBuilding() {
 	features, err := featureclient.New(r.server.store, r.schema)
 	check(r.t, err)
 	reconfigure := func() {
-		check(r.t, r.server.writer.Reconfigure(r.t.Context(), features, ingest.WithBackgroundBuild(),
+		check(r.t, r.server.writer.Reconfigure(r.t.Context(), features, ingest.WithBackgroundBuild(0),
 			ingest.WithViewActions("view"), ingest.WithSimilarActions("view"), ingest.WithClock(func() time.Time { return now })))
 	}
 	if after := r.disk.killDuring(r.rng, r.rng.IntN(10), reconfigure); after != nil {

@@ -51,12 +51,13 @@ func (l *Ledger) Claim(ctx context.Context, rules ingest.Rules) (ingest.Ledger, 
 	}
 
 	// A feed can do without a counter, but not without its history, or it would repeat items.
-	// Even a build in the background gets its first step now, which is all that a small store needs.
-	for {
+	// Even a build in the background gets its first steps now, but only one if it writes to a
+	// shared store, which is slow.
+	for step := 1; ; step++ {
 		var more, urgent bool
 		err := c.change(ctx, func(ctx context.Context, s *state) (err error) {
 			more, err = s.build(ctx, c)
-			urgent = s.FromFormat1 || !s.History.Next.whole()
+			urgent = s.FromFormat1 || !s.History.Next.whole() || step*buildStep < rules.BuildFirst && s.send == nil
 			return err
 		})
 		if err != nil || !more {
