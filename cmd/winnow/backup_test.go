@@ -111,7 +111,10 @@ func TestDamageAndTheWayBack(t *testing.T) {
 	const damage = ".sst does not match its checksum"
 	wantRefusal(t, damage, "backup", "--admin", admin, "--to", backup+"2")
 
-	resp := must(http.Get(string(srv.API) + "/readyz"))
+	resp, err := http.Get(string(srv.API) + "/readyz")
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer resp.Body.Close()
 	if body := must(io.ReadAll(resp.Body)); resp.StatusCode != http.StatusServiceUnavailable || !strings.Contains(string(body), damage) {
 		t.Errorf("/readyz answered %s: %s", resp.Status, body)

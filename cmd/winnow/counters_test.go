@@ -170,7 +170,10 @@ var progressLine = regexp.MustCompile(`(?m)^winnow_build_progress (\S+)$`)
 func awaitProgress(t *testing.T, admin string, ok func(share float64) bool) float64 {
 	t.Helper()
 	for deadline := time.Now().Add(3 * time.Minute); ; time.Sleep(2 * time.Millisecond) {
-		resp := must(http.Get("http://" + admin + "/metrics"))
+		resp, err := http.Get("http://" + admin + "/metrics")
+		if err != nil {
+			t.Fatal(err)
+		}
 		metrics := must(io.ReadAll(resp.Body))
 		resp.Body.Close()
 		share := must(strconv.ParseFloat(string(progressLine.FindSubmatch(metrics)[1]), 64))

@@ -34,7 +34,7 @@ func BenchmarkCaps(b *testing.B) {
 			original := itemAt(rng.IntN(w.items/10) * 10)
 			reposts[i] = object{"id": itemAt((part*1000+i)*10 + 1), "attributes": object{"original": original}}
 		}
-		return srv.API.Post("/v1/items", object{"items": reposts}, nil)
+		return srv.Post("/v1/items", object{"items": reposts}, nil)
 	})
 	for _, views := range []int{200, 2000, 10_000} {
 		b.Run(fmt.Sprint(views, "-views"), func(b *testing.B) { w.measureCaps(b, srv, views) })
@@ -63,7 +63,7 @@ func (w *workload) measureCaps(b *testing.B, srv loadServer, views int) {
 				req["request_id"] = fmt.Sprint("page-", round)
 			}
 			var page struct{ Items []struct{ ID string } }
-			if err := srv.API.Post("/v1/feed", req, &page); err != nil || len(page.Items) == loadPage {
+			if err := srv.Post("/v1/feed", req, &page); err != nil || len(page.Items) == loadPage {
 				return err
 			}
 			return fmt.Errorf("%v got a page of %d items", req, len(page.Items))
