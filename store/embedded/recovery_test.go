@@ -90,6 +90,9 @@ func TestReadsEndAfterAnUnsyncedCheckpointIsLost(t *testing.T) {
 	s, err := embedded.Open("data", disk.options(embedded.NoSync())...)
 	check(t, err)
 	defer s.Close() // It fails, since writes were lost.
+
+	// Until Pebble's log writer has gone idle, it writes new bytes out at once.
+	time.Sleep(200 * time.Millisecond)
 	disk.room.Store(0)
 	writerOf(t, s) // Its checkpoints are small, so they wait in Pebble's buffer.
 	for n := 0; err == nil; n++ {
