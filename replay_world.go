@@ -74,6 +74,20 @@ func (w *replayWorld) fill(ctx context.Context, data *files.Dataset) (err error)
 	return data.StoreFamilies(ctx, w.stores.features, time.Unix(0, 0))
 }
 
+// expect makes the attributes of updates known, so that a feed which fetches them can be built.
+// It returns the updates in the form in which a replay stores them.
+func (w *replayWorld) expect(ctx context.Context, updates []*files.Update) ([]replay.Update, error) {
+	var due []replay.Update
+	for _, u := range updates {
+		if err := errors.Join(w.SettleItems(ctx, u.Items()), w.SettleUsers(ctx, u.Users())); err != nil {
+			return nil, err
+		}
+		store := func(ctx context.Context) error { return u.Store(ctx, w.Writer, w.stores.features) }
+		due = append(due, replay.Update{Time: u.Time, Store: store})
+	}
+	return due, nil
+}
+
 func (w *replayWorld) SetClock(now time.Time) { w.clock.Store(&now) }
 
 func (w *replayWorld) now() time.Time { return *w.clock.Load() }

@@ -24,6 +24,9 @@ type Inputs struct {
 	Events, Items, Users File
 	// Schema declares the types of attributes, and the columns that belong to families.
 	Schema featureclient.Schema
+	// Attributes names columns of the events that a replay gives its requests as attributes.
+	// Each is NAME or NAME=COLUMN. They are held in memory.
+	Attributes []string
 }
 
 // Rows counts some of the rows of a file, and says where the first of them is.
@@ -49,6 +52,7 @@ type Dataset struct {
 	Items, Users Catalogue
 
 	latestPast time.Time // of the events that are not in the future
+	requests   *requestAttributes
 }
 
 // A Catalogue is a file of items or of users.
@@ -69,11 +73,16 @@ type Catalogue struct {
 
 // Load reads and checks all of in. The caller must close the result.
 func Load(ctx context.Context, in Inputs) (*Dataset, error) {
-	d := &Dataset{
-		Items: Catalogue{entity: featureclient.Item, config: in.Items.Config, schema: in.Schema},
-		Users: Catalogue{entity: featureclient.User, config: in.Users.Config, schema: in.Schema},
+	requests, err := newRequestAttributes(in.Attributes)
+	if err != nil {
+		return nil, err
 	}
-	err := d.Items.load(ctx, in.Items.Reader)
+	d := &Dataset{
+		requests: requests,
+		Items:    Catalogue{entity: featureclient.Item, config: in.Items.Config, schema: in.Schema},
+		Users:    Catalogue{entity: featureclient.User, config: in.Users.Config, schema: in.Schema},
+	}
+	err = d.Items.load(ctx, in.Items.Reader)
 	if err == nil {
 		err = d.Users.load(ctx, in.Users.Reader)
 	}
@@ -90,12 +99,13 @@ func Load(ctx context.Context, in Inputs) (*Dataset, error) {
 func (d *Dataset) loadEvents(ctx context.Context, file File) (err error) {
 	all := func(func(ingest.Event, error) bool) {}
 	if now := time.Now(); file.Reader != nil {
-		all = events(file.Reader, file.Config, func(t *table.Reader, at time.Time) {
-			if at.After(now) {
+		all = events(file.Reader, file.Config, d.requests.fields, func(t *table.Reader, e ingest.Event) error {
+			if e.Time.After(now) {
 				d.Future.add(file.Name, t)
-			} else if at.After(d.latestPast) {
-				d.latestPast = at
+			} else if e.Time.After(d.latestPast) {
+				d.latestPast = e.Time
 			}
+			return d.requests.read(e)
 		})
 	}
 	d.Events, err = Sort(ctx, all, "")

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
@@ -33,6 +34,7 @@ func Users(r io.Reader, config Config) iter.Seq2[ingest.User, error] {
 type entry struct {
 	ingest.Item
 	families map[string]map[string]any // values by family, then by feature
+	written  time.Time                 // only in a file of updates
 }
 
 func (e entry) item() ingest.Item { return e.Item }
@@ -62,12 +64,21 @@ func entries(r io.Reader, entity string, config Config, schema featureclient.Sch
 		id = idField(entity, config.Columns.Item)
 		fields = []*field{id, published, expires}
 	}
+	written, kind := fixedField("time"), entity+"s"
+	if config.timed {
+		fields, kind = append(fields, written), ""
+	}
 	attrs := &attributes{fields: fields, declared: declare(entity, config, schema), known: map[string]*attribute{}}
 	checker := ingest.NewChecker(schema)
-	source := source{in: r, config: config, kind: entity + "s", fields: fields}
+	source := source{in: r, config: config, kind: kind, fields: fields}
 	return rows(source, func(t *table.Reader) (e entry, err error) {
 		if e.ID, err = id.id(); err != nil {
 			return e, err
+		}
+		if config.timed {
+			if e.written, err = written.time(); err != nil {
+				return e, err
+			}
 		}
 		if published.seen && !published.Missing() {
 			if e.Published, err = parseTime(published.Text()); err != nil {

@@ -18,11 +18,11 @@ import (
 // item, an action and a time; a value and an id are optional, and other columns
 // are ignored.
 func Events(r io.Reader, config Config) iter.Seq2[ingest.Event, error] {
-	return events(r, config, nil)
+	return events(r, config, nil, nil)
 }
 
-// events passes the time of each event to observe, if that is not nil.
-func events(r io.Reader, config Config, observe func(*table.Reader, time.Time)) iter.Seq2[ingest.Event, error] {
+// events passes each event to observe, if that is not nil, which may read the extra fields.
+func events(r io.Reader, config Config, extra []*field, observe func(*table.Reader, ingest.Event) error) iter.Seq2[ingest.Event, error] {
 	var (
 		fallback = strings.TrimSpace(config.Action)
 		user     = newField("user", config.Columns.User, true)
@@ -40,7 +40,7 @@ func events(r io.Reader, config Config, observe func(*table.Reader, time.Time)) 
 			fields = slices.DeleteFunc(fields, func(g *field) bool { return g == f })
 		}
 	}
-	source := source{in: r, config: config, kind: "events", fields: fields, byPosition: config.Columns.byPosition()}
+	source := source{in: r, config: config, kind: "events", fields: append(fields, extra...), byPosition: config.Columns.byPosition()}
 	if _, err := parseTime(config.Columns.Time); err == nil {
 		return func(yield func(ingest.Event, error) bool) {
 			yield(ingest.Event{}, source.withHint(&table.Error{File: config.Name, Err: fmt.Errorf(
@@ -86,7 +86,7 @@ func events(r io.Reader, config Config, observe func(*table.Reader, time.Time)) 
 			return e, row.Errorf("%w", err)
 		}
 		if first = false; observe != nil {
-			observe(row, e.Time)
+			return e, observe(row, e)
 		}
 		return e, nil
 	})

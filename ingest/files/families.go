@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -49,25 +50,32 @@ func (d *Dataset) StoreFamilies(ctx context.Context, features *featureclient.Cli
 		if !c.hasFeatures {
 			continue
 		}
-		err := inBatches(ctx, c.entries(), familyBatch, func(ctx context.Context, batch []entry) error {
-			// The newest write wins, so a later row of the file must be newer.
-			now = now.Add(time.Microsecond)
-			for _, f := range familiesOf(c.schema, c.entity) {
-				rows := familyRows(f, batch)
-				if f.Layout == featureclient.Packed {
-					if err := keepStored(ctx, features, c.entity, f, now, rows); err != nil {
-						return fmt.Errorf("read family %s: %w", f.Name, err)
-					}
-				}
-				if err := features.PutFamily(ctx, f.Name, now, rows); err != nil {
-					return err
+		if err := storeFamilies(ctx, features, c.schema, c.entity, c.entries(), now); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func storeFamilies(ctx context.Context, features *featureclient.Client, schema featureclient.Schema, entity string, all iter.Seq2[entry, error], now time.Time) error {
+	err := inBatches(ctx, all, familyBatch, func(ctx context.Context, batch []entry) error {
+		// The newest write wins, so a later row of the file must be newer.
+		now = now.Add(time.Microsecond)
+		for _, f := range familiesOf(schema, entity) {
+			rows := familyRows(f, batch)
+			if f.Layout == featureclient.Packed {
+				if err := keepStored(ctx, features, entity, f, now, rows); err != nil {
+					return fmt.Errorf("read family %s: %w", f.Name, err)
 				}
 			}
-			return nil
-		})
-		if err != nil {
-			return fmt.Errorf("store the families of %ss: %w", c.entity, err)
+			if err := features.PutFamily(ctx, f.Name, now, rows); err != nil {
+				return err
+			}
 		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("store the families of %ss: %w", entity, err)
 	}
 	return nil
 }

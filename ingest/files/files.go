@@ -43,6 +43,8 @@ type Config struct {
 	// and integers are checked, and rewritten in Go's syntax. An attribute
 	// named here is spelled as it is here; any other is in lower case.
 	Numbers, Integers, Labels []string
+
+	timed bool // each item or user has the time at which it was written
 }
 
 // Columns name the column that holds each field, in any letter case. An empty
@@ -94,6 +96,7 @@ type field struct {
 	*table.Column
 	role     string
 	names    []string // the columns that may hold it, best first
+	flag     string   // the flag that names another column for it, if there is one
 	required bool
 	mapped   bool // the user named the column, so the file must have it somewhere
 	seen     bool
@@ -101,7 +104,7 @@ type field struct {
 }
 
 func newField(role, mapping string, required bool) *field {
-	return &field{role: role, names: []string{cmp.Or(mapping, role)}, required: required, mapped: mapping != ""}
+	return &field{role: role, names: []string{cmp.Or(mapping, role)}, flag: "--columns", required: required, mapped: mapping != ""}
 }
 
 // bind picks the first of the field's columns that the file has.
@@ -130,11 +133,14 @@ func (f *field) check(t *table.Reader) error {
 	if !f.required && (!f.mapped || !t.HasHeader()) {
 		return nil
 	}
+	if f.flag == "" {
+		return f.Require()
+	}
 	hint := ""
 	if f.role == "action" {
 		hint = ", or give all events one action with --action NAME"
 	}
-	return fmt.Errorf("%w; name the right one with --columns %s=COLUMN%s", f.Require(), f.role, hint)
+	return fmt.Errorf("%w; name the right one with %s %s=COLUMN%s", f.Require(), f.flag, f.role, hint)
 }
 
 func (f *field) id() (string, error) {
@@ -161,7 +167,7 @@ func (f *field) keep(text string) string {
 type source struct {
 	in         io.Reader
 	config     Config
-	kind       string // "events", "items" or "users", as in the command's flags
+	kind       string // "events", "items" or "users", as in the command's flags; empty if it must have a header
 	fields     []*field
 	byPosition bool
 }
@@ -173,6 +179,8 @@ func (s source) withHint(err error) error {
 		how = "give its columns by position, as in --columns user=1,item=2,value=3,time=4, or " + how
 	}
 	switch {
+	case s.kind == "":
+		return err
 	case errors.Is(err, table.ErrNoHeader):
 		return fmt.Errorf("%w; %s", err, how)
 	case errors.Is(err, table.ErrNoColumn) && s.kind != "events" && s.config.Columns.byPosition():
@@ -239,8 +247,8 @@ func (s source) scan(row func(*table.Reader) error) error {
 		return err
 	}
 	if i := slices.IndexFunc(fields, func(f *field) bool { return f.mapped && !f.seen }); i >= 0 {
-		return &table.Error{File: name, Err: fmt.Errorf("%w %s in any row; name the right one with --columns %s=COLUMN",
-			table.ErrNoColumn, table.Quote(fields[i].Name()), fields[i].role)}
+		return &table.Error{File: name, Err: fmt.Errorf("%w %s in any row; name the right one with %s %s=COLUMN",
+			table.ErrNoColumn, table.Quote(fields[i].Name()), fields[i].flag, fields[i].role)}
 	}
 	return nil
 }

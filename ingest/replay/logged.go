@@ -37,16 +37,24 @@ type (
 
 func keyOf(r *exposure.Record) pageKey { return pageKey{r.RequestID, r.User, r.Time.UnixNano()} }
 
+type gradedEvent struct {
+	at    time.Time
+	grade int
+}
+
 // A survey is what a first reading of the log finds.
 type survey struct {
 	pages map[pageKey]bool
-	met   map[userItem][]time.Time // for each item shown, when the goal was met
-	types map[string]pipeline.Type // 0 while no value has told
+	met   map[userItem][]gradedEvent // for each item shown, when the goal was met
+	types map[string]pipeline.Type   // 0 while no value has told
 }
 
 // Write writes a row for each item that was shown. It returns how many pages there
 // were, and how many of them have a window that reaches past the last event.
 func (j *Join) Write(ctx context.Context, rows *RowFile) (pages, open int, err error) {
+	if err := j.Goal.validate(); err != nil {
+		return 0, 0, err
+	}
 	s, err := j.survey(ctx)
 	if err != nil {
 		return 0, 0, err
@@ -56,15 +64,15 @@ func (j *Join) Write(ctx context.Context, rows *RowFile) (pages, open int, err e
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return 0, 0, err
 		}
-		if times, shown := s.met[userItem{e.User, e.Item}]; shown && j.Goal.metBy(e) {
-			s.met[userItem{e.User, e.Item}] = append(times, e.Time)
+		if earlier, shown := s.met[userItem{e.User, e.Item}]; shown && j.Goal.grade(e) > 0 {
+			s.met[userItem{e.User, e.Item}] = append(earlier, gradedEvent{e.Time, j.Goal.grade(e)})
 		}
 		if e.Time.After(last) {
 			last = e.Time
 		}
 	}
-	for _, times := range s.met {
-		slices.SortFunc(times, time.Time.Compare)
+	for _, events := range s.met {
+		slices.SortFunc(events, func(a, b gradedEvent) int { return a.at.Compare(b.at) })
 	}
 	var columns []column
 	for _, name := range slices.Sorted(maps.Keys(s.types)) {
@@ -91,8 +99,8 @@ func (j *Join) Write(ctx context.Context, rows *RowFile) (pages, open int, err e
 					features[i] = nil
 				}
 			}
-			relevant := j.follows(s.met[userItem{r.User, item.ID}], r.Time)
-			if err := rows.write(&row{r.RequestID, r.User, item.ID, r.Time, item.Position, relevant, features}); err != nil {
+			grade := j.gradeAfter(s.met[userItem{r.User, item.ID}], r.Time)
+			if err := rows.write(&row{r.RequestID, r.User, item.ID, r.Time, item.Position, grade, features}); err != nil {
 				return 0, 0, err
 			}
 		}
@@ -100,18 +108,24 @@ func (j *Join) Write(ctx context.Context, rows *RowFile) (pages, open int, err e
 	return pages, open, nil
 }
 
-// follows reports whether any of the sorted times is in the window of a page.
-func (j *Join) follows(times []time.Time, page time.Time) bool {
+// gradeAfter returns the highest grade among the sorted events that are in the window of a page.
+func (j *Join) gradeAfter(events []gradedEvent, page time.Time) (grade int) {
 	// Many sources keep whole seconds, which puts a quick answer before its page.
-	if _, ok := slices.BinarySearchFunc(times, page.Truncate(time.Second), time.Time.Compare); ok {
-		return true
+	second := page.Truncate(time.Second)
+	first, _ := slices.BinarySearchFunc(events, second, func(e gradedEvent, t time.Time) int { return e.at.Compare(t) })
+	for _, e := range events[first:] {
+		if e.at.Sub(page) > j.Window {
+			break
+		}
+		if e.at.Equal(second) || !e.at.Before(page) {
+			grade = max(grade, e.grade)
+		}
 	}
-	i, _ := slices.BinarySearchFunc(times, page, time.Time.Compare)
-	return i < len(times) && times[i].Sub(page) <= j.Window
+	return grade
 }
 
 func (j *Join) survey(ctx context.Context) (*survey, error) {
-	s := &survey{map[pageKey]bool{}, map[userItem][]time.Time{}, map[string]pipeline.Type{}}
+	s := &survey{map[pageKey]bool{}, map[userItem][]gradedEvent{}, map[string]pipeline.Type{}}
 	for r, err := range j.Log {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
 	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
@@ -34,6 +33,13 @@ type World interface {
 	Write(ctx context.Context, events []ingest.Event) (ingest.Result, error)
 }
 
+// An Update is a write that a job made while the events happened, such as a model's new vectors.
+type Update struct {
+	Time time.Time
+	// Store makes the write. The requests after Time see it.
+	Store func(ctx context.Context) error
+}
+
 // A Replay says what to replay, and on what.
 type Replay struct {
 	Events Events
@@ -44,6 +50,12 @@ type Replay struct {
 	Goal  Goal
 	// ViewActions are the actions that count as viewing; with none, all do.
 	ViewActions []string
+	// ViewWindow is what the trending baseline leaves out. It should be that of Feed.
+	ViewWindow ViewWindow
+	// Updates are in time order.
+	Updates []Update
+	// Attributes, if not nil, returns the attributes of a request.
+	Attributes func(user string, at time.Time) map[string]string
 
 	World World
 	// Feed and Baseline read from World.
@@ -60,32 +72,80 @@ type Replay struct {
 // Run feeds the events to the world, and at the start of each visit in the span
 // asks for a page. A request sees only the events strictly before it.
 func (r *Replay) Run(ctx context.Context) (*Result, error) {
-	if err := r.Span.Validate(); err != nil {
+	s, err := r.newSession(ctx)
+	if err != nil {
 		return nil, err
 	}
-	p, err := newPlan(ctx, r.Events, r.Span, r.Goal)
+	trend, err := s.tuneTrend(ctx, r.ViewWindow)
+	if err != nil {
+		return nil, err
+	}
+	trending := s.trendingPages(trend, r.ViewWindow, s.visits)
+	err = s.each(ctx, func(i int, v *visit, req pipeline.Request) error {
+		s.trending.add(v, trending[i], s.viewed[v.user])
+		return s.ask(ctx, v, req)
+	})
+	if err != nil {
+		return nil, err
+	}
+	result := s.result()
+	result.Trend = trend
+	return result, nil
+}
+
+func (r *Replay) newSession(ctx context.Context) (*session, error) {
+	p, err := r.newPlan(ctx)
 	if err != nil {
 		return nil, err
 	}
 	s := &session{
-		Replay: r, plan: p, known: idSet{}, viewed: map[string]idSet{},
-		feed: newTally(), baseline: newTally(), arms: make([]*tally, len(r.Arms)),
+		Replay: r, plan: p, known: idSet{}, viewed: map[string]idSet{}, updates: r.Updates,
+		feed: newTally(), baseline: newTally(), trending: newTally(), arms: make([]*tally, len(r.Arms)),
+		inspection: newInspection(),
 	}
-	if err := s.prepare(); err != nil {
-		return nil, err
-	}
-	next, stop := iter.Pull2(r.Events.All())
+	return s, s.prepare()
+}
+
+// each brings the world to the start of each visit in turn, and calls ask with its request.
+func (s *session) each(ctx context.Context, ask func(i int, v *visit, req pipeline.Request) error) error {
+	next, stop := iter.Pull2(s.Events.All())
 	defer stop()
 	s.next = next
-	for _, v := range p.visits {
-		if err := s.advance(ctx, v.start); err != nil {
-			return nil, err
+	for i, v := range s.visits {
+		for ; len(s.updates) > 0 && s.updates[0].Time.Before(v.start); s.updates = s.updates[1:] {
+			if err := s.update(ctx, s.updates[0]); err != nil {
+				return err
+			}
 		}
-		if err := s.ask(ctx, v); err != nil {
-			return nil, fmt.Errorf("the request of user %q at %s: %w", v.user, v.start.Format(time.RFC3339), err)
+		if err := s.advance(ctx, v.start); err != nil {
+			return err
+		}
+		// The id is the same in every run and arm, and so is any chance that hangs on it.
+		req := pipeline.Request{
+			ID:   v.user + "@" + strconv.FormatInt(v.start.UnixMilli(), 10),
+			User: v.user, Now: v.start, Limit: PageSize, DryRun: true,
+		}
+		if s.Attributes != nil {
+			req.Attributes = s.Attributes(v.user, v.start)
+		}
+		if err := ask(i, v, req); err != nil {
+			return fmt.Errorf("the request of user %q at %s: %w", v.user, v.start.Format(time.RFC3339), err)
 		}
 	}
-	return s.result(), nil
+	return nil
+}
+
+// update stores u after all that came before it, so that its values replace older ones.
+func (s *session) update(ctx context.Context, u Update) error {
+	if u.Time.After(s.origin) { // The world's clock starts at the first event.
+		if err := s.advance(ctx, u.Time); err != nil {
+			return err
+		}
+	}
+	if err := u.Store(ctx); err != nil {
+		return fmt.Errorf("the update of %s: %w", u.Time.Format(time.RFC3339), err)
+	}
+	return nil
 }
 
 // A session is a replay under way.
@@ -98,13 +158,14 @@ type session struct {
 	done    int
 	batch   []ingest.Event
 	waiting []arrival // by time
-	viewing map[string]bool
+	updates []Update  // not yet due
 
 	known  idSet
 	viewed map[string]idSet // of the users who ask
 
-	feed, baseline *tally
-	arms           []*tally
+	feed, baseline, trending *tally
+	inspection               *inspection
+	arms                     []*tally
 }
 
 type arrival struct {
@@ -121,10 +182,6 @@ func (s *session) prepare() error {
 	for _, v := range s.visits {
 		s.viewed[v.user] = idSet{}
 	}
-	s.viewing = map[string]bool{}
-	for _, action := range s.ViewActions {
-		s.viewing[tile.FoldAction(action)] = true
-	}
 	if s.Items == nil {
 		return nil
 	}
@@ -132,7 +189,7 @@ func (s *session) prepare() error {
 		if err != nil {
 			return err
 		}
-		at := s.firstEvent[pipeline.IDOf(item.ID)]
+		at := s.firstEvent(pipeline.IDOf(item.ID))
 		if !item.Published.IsZero() && (at.IsZero() || item.Published.Before(at)) {
 			at = item.Published
 		}
@@ -187,23 +244,18 @@ func (s *session) fill(now time.Time) error {
 		}
 		item := pipeline.IDOf(e.Item)
 		s.batch, s.known[item] = append(s.batch, e), true
-		if viewed := s.viewed[e.User]; viewed != nil && (len(s.viewing) == 0 || s.viewing[tile.FoldAction(e.Action)]) {
+		if viewed := s.viewed[e.User]; viewed != nil && s.isView(e) {
 			viewed[item] = true
 		}
 	}
 	return nil
 }
 
-func (s *session) ask(ctx context.Context, v *visit) error {
-	// The id is the same in every run and arm, and so is any chance that hangs on it.
-	req := pipeline.Request{
-		ID:   v.user + "@" + strconv.FormatInt(v.start.UnixMilli(), 10),
-		User: v.user, Now: v.start, Limit: PageSize, DryRun: true,
-	}
+func (s *session) ask(ctx context.Context, v *visit, req pipeline.Request) error {
 	judge := func(t *tally, feed pipeline.Runner, req pipeline.Request) (*pipeline.Page, error) {
 		page, err := feed.Run(ctx, req)
 		if err == nil {
-			t.add(v, page, s.viewed[v.user])
+			t.addPage(v, page, s.viewed[v.user])
 		}
 		return page, err
 	}
@@ -220,12 +272,14 @@ func (s *session) ask(ctx context.Context, v *visit) error {
 			return fmt.Errorf("arm %s of %s: %w", arm.Name, arm.Experiment, err)
 		}
 	}
-	if s.Rows != nil {
-		req.Detail = pipeline.DetailAll
-	}
+	req.Detail = pipeline.DetailAll
 	page, err := judge(s.feed, s.Feed, req)
-	if err != nil || s.Rows == nil {
+	if err != nil {
 		return err
+	}
+	s.inspection.add(v, page)
+	if s.Rows == nil {
+		return nil
 	}
 	return s.writeCandidates(ctx, v, page)
 }
@@ -245,7 +299,7 @@ func (s *session) writeCandidates(ctx context.Context, v *visit, page *pipeline.
 	}
 	r := row{request: page.RequestID, user: v.user, time: v.start, features: make([]any, len(table.Columns))}
 	for i, id := range table.IDs {
-		if r.item, r.position, r.relevant = names[i], positions[id], v.relevant[id]; r.position > 0 {
+		if r.item, r.position, r.grade = names[i], positions[id], v.grades[id]; r.position > 0 {
 			r.item = page.Items[r.position-1].ID // a source may know an id that the store does not
 		}
 		for c := range table.Columns {

@@ -25,7 +25,7 @@ type RowFile struct {
 	pending []parquet.Row
 	used    int
 
-	// Rows counts what was written, and Positive those with the label 1.
+	// Rows counts what was written, and Positive those with a label above 0.
 	Rows, Positive int
 }
 
@@ -46,8 +46,8 @@ func columnsOf(data []pipeline.Data) []column {
 type row struct {
 	request, user, item string
 	time                time.Time
-	position            int // 0 if it was not on the page
-	relevant            bool
+	position            int   // 0 if it was not on the page
+	grade               int   // 0 if it was not relevant
 	features            []any // by column, as an exposure.Item holds them
 }
 
@@ -109,17 +109,17 @@ func (f *RowFile) start(columns []column) error {
 }
 
 func (f *RowFile) write(r *row) error {
-	position, label := parquet.NullValue().Level(0, 0, 4), int32(0)
+	position := parquet.NullValue().Level(0, 0, 4)
 	if r.position > 0 {
 		position = parquet.Int32Value(int32(r.position)).Level(0, 1, 4)
 	}
-	if f.Rows++; r.relevant {
-		f.Positive, label = f.Positive+1, 1
+	if f.Rows++; r.grade > 0 {
+		f.Positive++
 	}
 	out := f.pending[f.used][:0]
 	out = append(out,
 		textValue(r.request).Level(0, 0, 0), textValue(r.user).Level(0, 0, 1), textValue(r.item).Level(0, 0, 2),
-		parquet.Int64Value(r.time.UnixMicro()).Level(0, 0, 3), position, parquet.Int32Value(label).Level(0, 0, 5))
+		parquet.Int64Value(r.time.UnixMicro()).Level(0, 0, 3), position, parquet.Int32Value(int32(r.grade)).Level(0, 0, 5))
 	first := len(out)
 	for i, feature := range r.features {
 		out = appendFeature(out, feature, first+i)

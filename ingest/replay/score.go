@@ -20,7 +20,18 @@ type Result struct {
 	Last        time.Time `json:"last"`
 	Pipeline    Score     `json:"pipeline"`
 	MostPopular Score     `json:"most_popular"`
-	Arms        []Arm     `json:"arms,omitempty"`
+	// Trending is the baseline of decayed counts, and Trend the setting that it had.
+	Trending Score `json:"trending"`
+	Trend    Trend `json:"trend"`
+	Arms     []Arm `json:"arms,omitempty"`
+	// Sources holds each of the feed's sources, by name. SourcesRecall is the recall of all of
+	// them together, which no scorer can pass.
+	Sources       []Source `json:"sources"`
+	SourcesRecall float64  `json:"sources_recall"`
+	// MissingColumns names the columns in which no candidate of any request had a value.
+	MissingColumns []string `json:"missing_columns,omitempty"`
+	// UnearnedLabels names the actions of the goal's labels that no event matched.
+	UnearnedLabels []string `json:"unearned_labels,omitempty"`
 	// Feed is the name of the feed that was judged. [Replay.Run] leaves it to its caller.
 	Feed string `json:"feed"`
 }
@@ -53,7 +64,22 @@ type Score struct {
 	Degraded map[string]int `json:"degraded,omitempty"`
 	// The ratios are of NDCG, and nil where the other's is 0.
 	ToMostPopular *Ratio `json:"ratio_to_most_popular,omitempty"`
+	ToTrending    *Ratio `json:"ratio_to_trending,omitempty"`
 	ToControl     *Ratio `json:"ratio_to_control,omitempty"`
+
+	ndcgByUser []float64 // the sums, in the order of the users' ids
+}
+
+// RatioTo compares the NDCG of two scores, which may come from two replays of the same events,
+// span and goal. It returns nil if the other's is 0, or is of another number of users.
+func (s Score) RatioTo(other Score) *Ratio {
+	if len(s.ndcgByUser) != len(other.ndcgByUser) {
+		return nil
+	}
+	if value, interval, ok := ratio(s.ndcgByUser, other.ndcgByUser); ok {
+		return &Ratio{value, interval}
+	}
+	return nil
 }
 
 // A Ratio compares two contenders, user by user.
@@ -84,34 +110,41 @@ func newTally() *tally {
 	return &tally{users: map[string]*[sumCount]float64{}, items: idSet{}, degraded: map[string]int{}}
 }
 
-func (t *tally) add(v *visit, page *pipeline.Page, viewed idSet) {
+func idsOf(page *pipeline.Page) []pipeline.ID {
+	ids := make([]pipeline.ID, len(page.Items))
+	for i, item := range page.Items {
+		ids[i] = pipeline.IDOf(item.ID)
+	}
+	return ids
+}
+
+func (t *tally) addPage(v *visit, page *pipeline.Page, viewed idSet) {
+	t.add(v, idsOf(page), viewed)
+	t.users[v.user][rowsRead] += float64(page.RowsRead)
+	for _, stage := range page.Degraded {
+		t.degraded[stage]++
+	}
+}
+
+func (t *tally) add(v *visit, page []pipeline.ID, viewed idSet) {
 	sums := t.users[v.user]
 	if sums == nil {
 		sums = new([sumCount]float64)
 		t.users[v.user] = sums
 	}
-	discount := func(i int) float64 { return 1 / math.Log2(float64(i+2)) }
-	var gain, ideal, hits float64
-	for i := range min(len(v.relevant), PageSize) {
-		ideal += discount(i)
-	}
-	for i, item := range page.Items {
-		id := pipeline.IDOf(item.ID)
-		if t.items[id] = true; v.relevant[id] {
-			gain, hits = gain+discount(i), hits+1
+	hits := 0.0
+	for _, id := range page {
+		if t.items[id] = true; v.grades[id] > 0 {
+			hits++
 		}
 		if viewed[id] {
 			sums[repeated]++
 		}
 	}
 	sums[requests]++
-	sums[ndcg] += gain / ideal
-	sums[recall] += hits / float64(len(v.relevant))
-	sums[shown] += float64(len(page.Items))
-	sums[rowsRead] += float64(page.RowsRead)
-	for _, stage := range page.Degraded {
-		t.degraded[stage]++
-	}
+	sums[ndcg] += v.ndcg(page)
+	sums[recall] += hits / float64(len(v.grades))
+	sums[shown] += float64(len(page))
 }
 
 func (s *session) result() *Result {
@@ -123,14 +156,8 @@ func (s *session) result() *Result {
 		}
 		return values
 	}
-	compare := func(t, other *tally) *Ratio {
-		if value, interval, ok := ratio(of(t, ndcg), of(other, ndcg)); ok {
-			return &Ratio{value, interval}
-		}
-		return nil
-	}
 	score := func(t *tally) Score {
-		sc, n := Score{Degraded: t.degraded}, of(t, requests)
+		sc, n := Score{Degraded: t.degraded, ndcgByUser: of(t, ndcg)}, of(t, requests)
 		sc.NDCG, sc.NDCGInterval, _ = ratio(of(t, ndcg), n)
 		sc.Recall, sc.RecallInterval, _ = ratio(of(t, recall), n)
 		sc.RowsRead, sc.RowsReadInterval, _ = ratio(of(t, rowsRead), n)
@@ -140,14 +167,23 @@ func (s *session) result() *Result {
 				sc.Coverage++
 			}
 		}
-		if sc.Coverage /= float64(max(len(s.known), 1)); t != s.baseline {
-			sc.ToMostPopular = compare(t, s.baseline)
-		}
+		sc.Coverage /= float64(max(len(s.known), 1))
 		return sc
 	}
 	r := &Result{
 		Requests: len(s.visits), Users: len(users), First: s.visits[0].start, Last: s.visits[len(s.visits)-1].start,
-		Pipeline: score(s.feed), MostPopular: score(s.baseline),
+		MostPopular: score(s.baseline), Trending: score(s.trending),
+	}
+	r.Trending.ToMostPopular = r.Trending.RatioTo(r.MostPopular)
+	contender := func(t *tally) Score {
+		sc := score(t)
+		sc.ToMostPopular, sc.ToTrending = sc.RatioTo(r.MostPopular), sc.RatioTo(r.Trending)
+		return sc
+	}
+	r.Pipeline = contender(s.feed)
+	s.inspection.report(r)
+	for _, label := range s.unearned {
+		r.UnearnedLabels = append(r.UnearnedLabels, label.Action)
 	}
 	controls := map[string]*tally{}
 	for i, arm := range s.Arms {
@@ -156,9 +192,9 @@ func (s *session) result() *Result {
 		}
 	}
 	for i, arm := range s.Arms {
-		scored := Arm{arm.Experiment, arm.Name, score(s.arms[i])}
+		scored := Arm{arm.Experiment, arm.Name, contender(s.arms[i])}
 		if control := controls[arm.Experiment]; control != nil && !arm.Control {
-			scored.ToControl = compare(s.arms[i], control)
+			scored.ToControl = scored.RatioTo(score(control))
 		}
 		r.Arms = append(r.Arms, scored)
 	}

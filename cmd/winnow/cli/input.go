@@ -22,6 +22,7 @@ type inputFlags struct {
 	eventsHeader, itemsHeader, usersHeader string
 	columns, action, separator             string
 	earlyTimes                             bool
+	attributes                             []string // only a replay has them
 }
 
 func (f *inputFlags) addTo(cmd *cobra.Command) {
@@ -91,7 +92,7 @@ func (f *inputFlags) read(cmd *cobra.Command, schema featureclient.Schema) (*fil
 	if f.events == "-" && (f.items == "-" || f.users == "-") || f.items == "-" && f.users == "-" {
 		return nil, errors.New("only one file can be read from standard input")
 	}
-	in := files.Inputs{Schema: schema}
+	in := files.Inputs{Schema: schema, Attributes: f.attributes}
 	for _, flag := range []struct {
 		path, header string
 		into         *files.File

@@ -5,16 +5,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/spf13/cobra"
 
 	"github.com/winnowfeed/winnow"
+	"github.com/winnowfeed/winnow/cmd/winnow/internal/printout"
 	"github.com/winnowfeed/winnow/ingest/replay"
 )
 
 type replayFlags struct {
-	inputFlags
+	pastFlags
 	config, feed, experiments, rows string
 	span                            replay.Span
 	json                            bool
@@ -31,14 +31,14 @@ func (a *app) replayCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			printout.ReplayWarnings(cmd.ErrOrStderr(), result)
 			if f.json {
 				return json.NewEncoder(cmd.OutOrStdout()).Encode(result)
 			}
-			return printReplay(cmd.OutOrStdout(), result)
+			return printout.Replay(cmd.OutOrStdout(), result)
 		},
 	}
 	f.addTo(cmd)
-	addGoalFlag(cmd)
 	cmd.Flags().StringVar(&f.config, "config", "", "config file; without one, the built-in pipeline")
 	cmd.Flags().StringVar(&f.feed, "feed", "", "the feed to judge, if the config has several")
 	cmd.Flags().StringVar(&f.experiments, "experiments", "", "file of experiments; every arm is tried on every request")
@@ -50,21 +50,6 @@ func (a *app) replayCommand() *cobra.Command {
 }
 
 var errNoEvents = errors.New("--events is missing: name the file of events")
-
-func addGoalFlag(cmd *cobra.Command) {
-	cmd.Flags().Float64("min-value", 0, "the least value of an event that makes its item relevant; without it, every event does")
-}
-
-func goalOf(cmd *cobra.Command) (replay.Goal, error) {
-	least, err := cmd.Flags().GetFloat64("min-value")
-	if err != nil || !cmd.Flags().Changed("min-value") {
-		return replay.Goal{}, err
-	}
-	if math.IsNaN(least) {
-		return replay.Goal{}, errors.New("--min-value is not a number")
-	}
-	return replay.Goal{MinValue: &least}, nil
-}
 
 // createRows refuses a path that is one of the command's inputs.
 func createRows(path string, inputs ...string) (*replay.RowFile, error) {
@@ -91,12 +76,12 @@ func (a *app) replay(cmd *cobra.Command, f *replayFlags) (*replay.Result, error)
 	cfg.Experiments = cmp.Or(f.experiments, cfg.Experiments)
 	in := winnow.ReplayInput{Feed: f.feed, Span: f.span, Goal: goal}
 	if f.rows != "" {
-		if in.Rows, err = createRows(f.rows, f.events, f.items, f.users, f.config, cfg.Experiments); err != nil {
+		if in.Rows, err = createRows(f.rows, append(f.paths(), f.config, cfg.Experiments)...); err != nil {
 			return nil, err
 		}
 		defer in.Rows.Close()
 	}
-	if in.Data, err = f.read(cmd, cfg.Schema()); err != nil {
+	if err := f.readInto(cmd, cfg.Schema(), &in); err != nil {
 		return nil, err
 	}
 	defer in.Data.Close()
@@ -120,6 +105,6 @@ func commitRows(cmd *cobra.Command, rows *replay.RowFile, path string) error {
 	if err := rows.Commit(); err != nil {
 		return err
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "wrote %d rows to %s, %d of them with the label 1\n", rows.Rows, path, rows.Positive)
+	fmt.Fprintf(cmd.ErrOrStderr(), "wrote %d rows to %s, %d of them with a label above 0\n", rows.Rows, path, rows.Positive)
 	return nil
 }

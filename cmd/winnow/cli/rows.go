@@ -25,7 +25,7 @@ func rowsCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
-	addGoalFlag(cmd)
+	addGoalFlags(cmd)
 	cmd.Flags().StringVar(&f.exposures, "exposures", "", "folder of the exposure log, or one of its files")
 	f.addEventsTo(cmd)
 	cmd.Flags().StringVar(&f.window, "window", duration.Format(time.Hour), "how long after a page an event still counts for it")
