@@ -54,6 +54,10 @@ type counterEntry struct {
 	MinValue  *float64 `yaml:"min_value"`
 	Window    time.Duration
 	Ranked    bool
+
+	HalfLife    time.Duration `yaml:"half_life"`
+	OncePerUser bool          `yaml:"once_per_user"`
+	UndoneBy    []string      `yaml:"undone_by,nonzero"`
 }
 
 type rateEntry struct {
@@ -110,6 +114,7 @@ func (f featuresSection) schema() (featureclient.Schema, error) {
 		s.Counters = append(s.Counters, featureclient.Counter{
 			Name: c.Name, Entity: c.Entity, Aggregate: aggregate,
 			Actions: c.Actions, MinValue: c.MinValue, Window: c.Window, Ranked: c.Ranked,
+			HalfLife: c.HalfLife, OncePerUser: c.OncePerUser, UndoneBy: c.UndoneBy,
 		})
 		if err := check(c.At); err != nil {
 			return s, err

@@ -84,6 +84,9 @@ func newFlinkPlan(ctx context.Context, cfg Config) (*flinkPlan, error) {
 	if err := checkFlinkKeepsLists(cfg); err != nil {
 		return nil, err
 	}
+	if err := checkFlinkCounts(cfg); err != nil {
+		return nil, err
+	}
 	p := &flinkPlan{
 		Version: 1, Tops: []flinkTop{}, Attributes: []flinkAttribute{},
 		Erased:    []string{"sent", "viewed", "intrigued", "ignored"},
@@ -150,7 +153,7 @@ func (p *flinkPlan) count(e *flinkEntity, c featureclient.Counter) {
 	if !slices.ContainsFunc(e.Filters, func(have flinkFilter) bool { return have.Hash == int64(hash) }) {
 		e.Filters = append(e.Filters, flinkFilter{int64(hash), foldActions(f.Actions), f.MinValue, f.Valued})
 	}
-	if t := (flinkTop{ranking.TopName(hash, window), int64(hash), window, ranking.ShardLength(window)}); c.Ranked && !slices.Contains(p.Tops, t) {
+	if t := (flinkTop{ranking.TopName(hash, window), int64(hash), window, ranking.ShardLength(window > 0)}); c.Ranked && !slices.Contains(p.Tops, t) {
 		p.Tops = append(p.Tops, t)
 	}
 }

@@ -2,7 +2,9 @@ package winnow
 
 import (
 	"errors"
+	"fmt"
 
+	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/stages/factory"
 )
 
@@ -18,4 +20,23 @@ func checkFlinkKeepsLists(cfg Config) error {
 		}
 	}
 	return factory.CheckNoSets(cfg.stages, why)
+}
+
+// checkFlinkCounts refuses the kinds of counter that the job does not know.
+func checkFlinkCounts(cfg Config) error {
+	for _, c := range cfg.Features.Counters {
+		var kind string
+		switch {
+		case c.HalfLife != 0:
+			kind = "has a half-life"
+		case c.OncePerUser || len(c.UndoneBy) > 0:
+			kind = "counts once a user"
+		case c.Ranked && c.Aggregate != featureclient.Count:
+			kind = "is a ranked sum"
+		default:
+			continue
+		}
+		return fmt.Errorf("the Flink job cannot keep the counter %q, which %s: remove it, or count with winnow ingest", c.Name, kind)
+	}
+	return nil
 }

@@ -35,6 +35,7 @@ type feature struct{ entity, name string }
 type counter struct {
 	filter    uint64
 	window    int64
+	halfLife  tile.HalfLife
 	aggregate Aggregate
 	// lastCheck remembers whether the store had the counter, since every request asks.
 	lastCheck atomic.Pointer[builtCheck]
@@ -57,8 +58,8 @@ func newCatalog(schema Schema) catalog {
 	}
 	for _, def := range schema.Counters {
 		c.entities[def.Entity], _ = schema.keying(def.Entity) // the schema is valid
-		filter := tile.Filter{Actions: def.Actions, MinValue: def.MinValue, Valued: def.Aggregate != Count}
-		n := &counter{filter: filter.Hash(), window: tile.Length(def.Window), aggregate: def.Aggregate}
+		filter := def.filter()
+		n := &counter{filter: filter.Hash(), window: tile.Length(def.Window), halfLife: filter.HalfLife, aggregate: def.Aggregate}
 		if def.Ranked {
 			n.top = ranking.TopName(n.filter, n.window)
 			n.shards, n.rescoring = ranking.ShardNames(n.top), make(chan struct{}, 1)

@@ -19,7 +19,7 @@ var ErrPartial = errors.New("some features could not be read")
 // at. For a user, the id is [pipeline.IDOf] the user's text.
 //
 // A column with no Type gets that of [Client.TypeOf]. A counter can be read as a
-// float or an int, a declared attribute as its type (an int as a float too, and a
+// float (a count with no half-life as an int too), a declared attribute as its type (an int as a float too, and a
 // list as its text), and an undeclared one as any type.
 // Letter case does not matter in a name. Text that does not fit the type is missing. So is
 // a counter that the store does not keep, or whose window, at so early a time,

@@ -15,6 +15,10 @@ import (
 // maxCover bounds the tiles that one window can take to read.
 const maxCover = 2000
 
+// leastHalfLife is the shortest [Counter.HalfLife]. Counters are read by the minute, so a shorter
+// one would show nothing more.
+const leastHalfLife = 10 * time.Second
+
 // A Counter sums up the events of an entity.
 type Counter struct {
 	Name string
@@ -31,9 +35,27 @@ type Counter struct {
 	// Window is a whole number of minutes, or 0 for all time. Read at t, it
 	// covers the events from Window before the start of t's minute.
 	Window time.Duration
-	// Ranked keeps a list of the items with the highest counts, for [Client.Top].
-	// It is only for a Count of items.
+	// Ranked keeps a list of the items with the highest values, for [Client.Top].
+	// It is for a Count or a Sum of items. A Sum over a Window needs a MinValue of 0 or more.
 	Ranked bool
+	// HalfLife, in place of a Window, makes a Count or a Sum fade: an event weighs half
+	// as much with each HalfLife of its age. Read at t, ages are those at the end of t's
+	// minute. It is at least 10 seconds, and is taken to the millisecond.
+	HalfLife time.Duration
+	// OncePerUser counts only each user's latest event for an item, so repeats do not
+	// add up. It is for a Count, a Sum or a Mean.
+	OncePerUser bool
+	// UndoneBy are the actions that take a user's event for an item back, as "unlike"
+	// does "like". The latest by event time decides, and an undoing wins a tie.
+	// With any, the counter is OncePerUser.
+	UndoneBy []string
+}
+
+func (c Counter) filter() tile.Filter {
+	return tile.Filter{
+		Actions: c.Actions, MinValue: c.MinValue, Valued: c.Aggregate != Count,
+		Once: c.OncePerUser, UndoneBy: c.UndoneBy, HalfLife: tile.HalfLife(c.HalfLife.Milliseconds()),
+	}
 }
 
 // An Aggregate is what a [Counter] makes of its events. All but Count go by the
@@ -81,6 +103,7 @@ func (r Rate) of(numerator, denominator float64) float64 {
 }
 
 func (c Counter) check(s Schema) error {
+	actions := slices.Concat(c.Actions, c.UndoneBy)
 	switch {
 	case c.Aggregate > Mean:
 		return errors.New("the aggregate must be count, sum, min, max or mean")
@@ -88,15 +111,15 @@ func (c Counter) check(s Schema) error {
 		return fmt.Errorf("window %s is not a positive, whole number of minutes", duration.Format(c.Window))
 	case c.Ranked && c.Entity != Item:
 		return errors.New("only item counters can be ranked")
-	case c.Ranked && c.Aggregate != Count:
-		// A top list takes an item in at its events, so time alone must not raise a score.
-		return fmt.Errorf("only counts can be ranked, not a %s", c.Aggregate)
-	case slices.Contains(c.Actions, ""):
+	case slices.Contains(actions, ""):
 		return errors.New("an action is empty")
-	case slices.ContainsFunc(c.Actions, func(action string) bool { return strings.TrimSpace(action) != action }):
-		return fmt.Errorf("one of the actions %q begins or ends with a space", c.Actions)
+	case slices.ContainsFunc(actions, func(action string) bool { return strings.TrimSpace(action) != action }):
+		return fmt.Errorf("one of the actions %q begins or ends with a space", actions)
 	case c.MinValue != nil && !finite(*c.MinValue):
 		return errors.New("the minimum value is not a finite number")
+	}
+	if err := c.checkKind(); err != nil {
+		return err
 	}
 	cover := c.Window/s.Tiles[len(s.Tiles)-1] + 1
 	for i, size := range s.Tiles[1:] {
@@ -112,6 +135,32 @@ func (c Counter) check(s Schema) error {
 	ofUsers := s.declared(User).Type(k.By) != 0 || slices.Contains(s.Declaring(k.By), User)
 	if k.Type != 0 && ofUsers && s.declared(Item).Type(k.By) == 0 {
 		return fmt.Errorf("entity %q: %q is a feature of users, and a counter can be keyed only by an attribute of items (if items have it too, declare it for them)", c.Entity, k.By)
+	}
+	return nil
+}
+
+// checkKind refuses the ways of ranking, fading and undoing that do not go together.
+func (c Counter) checkKind() error {
+	adds := c.Aggregate == Count || c.Aggregate == Sum
+	switch {
+	case c.Ranked && !adds:
+		return fmt.Errorf("only counts and sums can be ranked, not a %s", c.Aggregate)
+	case c.Ranked && c.Aggregate == Sum && c.Window > 0 && (c.MinValue == nil || *c.MinValue < 0):
+		// A top list takes an item in at its events, so time alone must not raise a score.
+		return errors.New("a ranked sum over a window cannot take negative values: give it a minimum value of 0 or more, or a half-life in place of the window")
+	case c.HalfLife != 0 && c.HalfLife < leastHalfLife:
+		return fmt.Errorf("half-life %s is under the limit of %s", duration.Format(c.HalfLife), duration.Format(leastHalfLife))
+	case c.HalfLife != 0 && c.Window != 0:
+		return errors.New("it has both a window and a half-life: choose one")
+	case c.HalfLife != 0 && !adds:
+		return fmt.Errorf("only counts and sums can have a half-life, not a %s (for a mean that fades, declare a rate of the two)", c.Aggregate)
+	case c.OncePerUser && !tile.Aggregate(c.Aggregate).Subtracts():
+		return fmt.Errorf("a %s cannot be counted once a user or undone", c.Aggregate)
+	}
+	for _, action := range c.UndoneBy {
+		if len(c.Actions) > 0 && (tile.Filter{Actions: c.Actions}).Match(tile.FoldAction(action), 0, false) {
+			return fmt.Errorf("the action %q both counts and undoes", action)
+		}
 	}
 	return nil
 }

@@ -18,11 +18,17 @@ func TestBadCountersAndRatesAreRefused(t *testing.T) {
 	)
 	known := counters{{Name: "n"}, {Name: "top", Aggregate: featureclient.Max}}
 	for want, s := range map[string]schema{
-		"the aggregate must be":      {Counters: counters{{Name: "n", Aggregate: 9}}},
-		"only counts can be ranked":  {Counters: counters{{Name: "n", Aggregate: featureclient.Sum, Ranked: true}}},
-		`unknown entity "item+user"`: {Counters: counters{{Name: "n", Entity: "item+user"}}},
-		`unknown entity "User"`:      {Counters: counters{{Name: "n", Entity: "User"}}},
-		`"n" is not an attribute`:    {Counters: counters{{Name: "n"}, {Name: "m", Entity: "n"}}},
+		"the aggregate must be":              {Counters: counters{{Name: "n", Aggregate: 9}}},
+		"only counts and sums can be ranked": {Counters: counters{{Name: "n", Aggregate: featureclient.Mean, Ranked: true}}},
+		"cannot take negative values":        {Counters: counters{{Name: "n", Aggregate: featureclient.Sum, Window: time.Hour, Ranked: true}}},
+		"under the limit of 10s":             {Counters: counters{{Name: "n", HalfLife: -time.Hour}}},
+		"both a window and a half-life":      {Counters: counters{{Name: "n", Window: time.Hour, HalfLife: time.Hour}}},
+		"can have a half-life, not a max":    {Counters: counters{{Name: "n", Aggregate: featureclient.Max, HalfLife: time.Hour}}},
+		"a min cannot be counted once":       {Counters: counters{{Name: "n", Aggregate: featureclient.Min, UndoneBy: []string{"unrate"}}}},
+		"both counts and undoes":             {Counters: counters{{Name: "n", Actions: []string{"like"}, UndoneBy: []string{"Like"}}}},
+		`unknown entity "item+user"`:         {Counters: counters{{Name: "n", Entity: "item+user"}}},
+		`unknown entity "User"`:              {Counters: counters{{Name: "n", Entity: "User"}}},
+		`"n" is not an attribute`:            {Counters: counters{{Name: "n"}, {Name: "m", Entity: "n"}}},
 		"the attribute is a float": {
 			Counters:   counters{{Name: "n", Entity: "user+price"}},
 			Attributes: []featureclient.Attribute{{Name: "price", Type: pipeline.TypeFloat}},

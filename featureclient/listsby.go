@@ -133,7 +133,18 @@ func (c *Client) ListBy(ctx context.Context, of, by string, values []pipeline.ID
 	if err != nil {
 		return nil, fmt.Errorf("read the lists of %q by %q: %w", of, by, err)
 	}
-	return merger.walk, nil
+	if of == NewestList || c.counters[feature{Item, of}].halfLife == 0 {
+		return merger.walk, nil
+	}
+	halfLife, now := c.counters[feature{Item, of}].halfLife, tile.Minute(at)
+	return func(yield func(Entry, error) bool) {
+		merger.walk(func(e Entry, err error) bool {
+			if err == nil {
+				e.Score = halfLife.ValueOfRank(e.Score, now)
+			}
+			return yield(e, err)
+		})
+	}, nil
 }
 
 // liveListsBy reads the head of each list, and more of one whenever the merge uses it up.

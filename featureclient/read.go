@@ -47,7 +47,7 @@ func (c *Client) checkColumn(ctx context.Context, f feature, d *pipeline.Data) e
 	}
 	fits := d.Type == t
 	if n := c.counters[f]; n != nil {
-		fits = fits || d.Type == pipeline.TypeInt && n.rate == nil && n.aggregate == Count
+		fits = fits || d.Type == pipeline.TypeInt && n.rate == nil && n.aggregate == Count && n.halfLife == 0
 	} else if c.declaredType(f) != 0 {
 		asText := t == pipeline.TypeList && d.Type == pipeline.TypeLabel && c.familyMembers[f] == nil
 		fits = fits || asText || t == pipeline.TypeInt && d.Type == pipeline.TypeFloat
@@ -72,7 +72,7 @@ func (c *Client) readCounters(ctx context.Context, entity string, ids []pipeline
 	var queries []tile.Query
 	answers := make(map[*counter][]float64, len(columns))
 	ask := func(n *counter, room []float64) {
-		q := tile.Query{Filter: n.filter, Window: n.window, Aggregate: tile.Aggregate(n.aggregate), Counts: room}
+		q := tile.Query{Filter: n.filter, Window: n.window, Aggregate: tile.Aggregate(n.aggregate), HalfLife: n.halfLife, Counts: room}
 		if answers[n] != nil || m.Stored && !m.Tiles[entity].Hold(q, c.sizes, now) {
 			return
 		}

@@ -66,6 +66,7 @@ func (s Schema) filled() Schema {
 	for i := range s.Counters {
 		c := &s.Counters[i]
 		c.Entity, c.Actions = cmp.Or(c.Entity, Item), slices.Clone(c.Actions)
+		c.OncePerUser, c.UndoneBy = c.OncePerUser || len(c.UndoneBy) > 0, slices.Clone(c.UndoneBy)
 		if c.MinValue != nil {
 			c.MinValue = new(*c.MinValue)
 		}

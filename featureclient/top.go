@@ -34,12 +34,12 @@ func (c *Client) CheckTop(name string) error {
 	return fmt.Errorf("%w: counter %q is not ranked (ranked: %s)", pipeline.ErrInvalid, name, enumerate(ranked))
 }
 
-// Top returns the items with the highest counts as of at, best first with ties by
+// Top returns the items with the highest values as of at, best first with ties by
 // id. The sequence does no I/O, costs only as much as is taken from it, and can be
 // walked more than once.
 //
 // For all time it holds every item, those with no events included, or on a shared store
-// the best 65,536. For a window it holds the best 4,096 that are above 0.
+// the best 65,536. For a window or a half-life it holds the best 4,096 that are above 0.
 func (c *Client) Top(ctx context.Context, counter string, at time.Time) (iter.Seq[Entry], error) {
 	if err := c.CheckTop(counter); err != nil {
 		return nil, err
@@ -54,8 +54,12 @@ func (c *Client) Top(ctx context.Context, counter string, at time.Time) (iter.Se
 			ErrNotBuilt, counter, at.UTC().Format(time.RFC3339))
 	}
 	if c.live != nil {
-		if top, err := c.live.ReadTop(ctx, n.top, now); top != nil || err != nil {
-			return top, err
+		top, err := c.live.ReadTop(ctx, n.top, now)
+		if err != nil {
+			return nil, err
+		}
+		if top != nil {
+			return n.withValues(top, now), nil
 		}
 	}
 	var stored [ranking.Shards]*cachedList
@@ -66,7 +70,18 @@ func (c *Client) Top(ctx context.Context, counter string, at time.Time) (iter.Se
 	if err := c.rescore(ctx, counter, stored[:], at, shards[:]); err != nil {
 		return nil, fmt.Errorf("rank by %q: %w", counter, err)
 	}
-	return func(yield func(Entry) bool) { merge(*shards, yield) }, nil
+	return n.withValues(func(yield func(Entry) bool) { merge(*shards, yield) }, now), nil
+}
+
+// withValues gives each entry of a list the counter's value in the minute now. A store ranks a
+// decayed counter by scores that time does not change.
+func (n *counter) withValues(list iter.Seq[Entry], now int64) iter.Seq[Entry] {
+	if n.halfLife == 0 {
+		return list
+	}
+	return func(yield func(Entry) bool) {
+		list(func(e Entry) bool { return yield(Entry{ID: e.ID, Score: n.halfLife.ValueOfRank(e.Score, now)}) })
+	}
 }
 
 // current fills in the lists whose scores hold in the minute now, and returns the

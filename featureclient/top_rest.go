@@ -16,7 +16,7 @@ type Reach int
 // The reaches of a walk.
 const (
 	ReachedPart      Reach = iota // There are items that the walk did not come to.
-	ReachedCounted                // It had every item with a count in the counter's window.
+	ReachedCounted                // It had every item with a count in the counter's window, or above 0 for a half-life.
 	ReachedCatalogue              // It had every item.
 )
 
@@ -31,9 +31,10 @@ func (c *Client) AfterTop(ctx context.Context, counter string, listed int, yield
 		return ReachedPart, err
 	}
 	n := c.counters[feature{Item, counter}]
-	shardLength := ranking.ShardLength(n.window)
+	fades := n.window > 0 || n.halfLife > 0
+	shardLength := ranking.ShardLength(fades)
 	var shards [ranking.Shards]*cachedList
-	full := n.window > 0 && listed >= ranking.Shards*shardLength
+	full := fades && listed >= ranking.Shards*shardLength
 	stored := c.live == nil
 	if !stored {
 		// A store that is being converted serves stored lists. Minute 0 moves no window on.
@@ -50,9 +51,9 @@ func (c *Client) AfterTop(ctx context.Context, counter string, listed int, yield
 		full = slices.ContainsFunc(shards[:], func(l *cachedList) bool { return len(l.Entries) >= shardLength })
 	}
 	switch {
-	case n.window > 0 && full:
+	case fades && full:
 		return ReachedPart, nil
-	case n.window > 0:
+	case fades:
 		return ReachedCounted, nil
 	case !full:
 		return ReachedCatalogue, nil

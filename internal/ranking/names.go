@@ -20,12 +20,12 @@ const Bookmark = "bookmark"
 // Shards is the number of lists that a counter's top list is split into.
 const Shards = 32
 
-// ShardLength returns the most entries in one shard. A window of 0 is all time.
-func ShardLength(window int64) int {
-	if window == 0 {
-		return 2048
+// ShardLength returns the most entries in one shard. A list fades if it has a window or a half-life.
+func ShardLength(fades bool) int {
+	if fades {
+		return 128
 	}
-	return 128
+	return 2048
 }
 
 // Shard returns the shard that holds id: the top five bits of a Fibonacci hash,

@@ -34,6 +34,7 @@ type Query struct {
 	Filter    uint64
 	Window    int64
 	Aggregate Aggregate
+	HalfLife  HalfLife  // that of the filter
 	Counts    []float64 // the answer, a slot for each id
 }
 
@@ -56,7 +57,7 @@ func Count(ctx context.Context, src Source, entity string, ids []pipeline.ID, si
 		cells   []Cell
 	)
 	for i, q := range queries {
-		tallies[i] = newTally(q)
+		tallies[i] = newTally(q, now)
 		plan = Plan(plan[:0], sizes, q.Window, now, q.Aggregate.Subtracts())
 		for _, term := range plan {
 			t, ok := index[term.Key]
@@ -91,11 +92,12 @@ func Count(ctx context.Context, src Source, entity string, ids []pipeline.ID, si
 // extreme so far, or else the number of events.
 type tally struct {
 	Query
+	now  int64
 	sums []Sum
 }
 
-func newTally(q Query) tally {
-	t := tally{Query: q}
+func newTally(q Query, now int64) tally {
+	t := tally{Query: q, now: now}
 	clear(q.Counts)
 	if !q.Aggregate.Subtracts() {
 		for i := range q.Counts {
@@ -108,6 +110,10 @@ func newTally(q Query) tally {
 }
 
 func (t *tally) add(id int, c *Cell, minus bool) {
+	if t.HalfLife > 0 {
+		t.Counts[id] = t.HalfLife.Value(c.decayed(), t.now)
+		return
+	}
 	switch v := &t.Counts[id]; t.Aggregate {
 	case OfMin:
 		if math.IsNaN(*v) || c.Min < *v {
@@ -129,7 +135,7 @@ func (t *tally) add(id int, c *Cell, minus bool) {
 }
 
 func (t *tally) finish() {
-	if !t.Aggregate.Subtracts() {
+	if !t.Aggregate.Subtracts() || t.HalfLife > 0 {
 		return
 	}
 	for id, count := range t.Counts {

@@ -18,12 +18,17 @@ type Filter struct {
 	MinValue *float64 // if set, an event without a value does not count
 	// Valued counts only events that have a value, and keeps their sum and extremes.
 	Valued bool
+	// Once counts only the latest event of each user and item, among Actions and UndoneBy.
+	Once     bool     `json:",omitempty"`
+	UndoneBy []string `json:",omitempty"`
+	// HalfLife, unless it is 0, makes the events fade.
+	HalfLife HalfLife `json:",omitempty"`
 }
 
 // FoldAction returns the one spelling of an action, so that "Like" is "like".
 func FoldAction(action string) string { return strings.ToLower(norm.NFKC.String(action)) }
 
-// Match reports whether an event counts. Its action must be folded.
+// Match reports whether an event has the action and the value to count. Its action must be folded.
 func (f Filter) Match(action string, value float64, hasValue bool) bool {
 	return (len(f.Actions) == 0 || slices.ContainsFunc(f.Actions, func(a string) bool { return a == action || FoldAction(a) == action })) &&
 		(f.MinValue == nil || hasValue && value >= *f.MinValue) && (hasValue || !f.Valued)
@@ -32,23 +37,35 @@ func (f Filter) Match(action string, value float64, hasValue bool) bool {
 // Hash is the same for filters that differ only in the order or case of their actions.
 // It keys a cell, so a row stays readable whatever becomes of the schema.
 func (f Filter) Hash() uint64 {
-	actions := make([]string, len(f.Actions))
-	for i, action := range f.Actions {
-		actions[i] = FoldAction(action)
-	}
-	slices.Sort(actions)
-	actions = slices.Compact(actions)
-	b := binary.AppendUvarint(nil, uint64(len(actions)))
-	for _, action := range actions {
-		b = wire.AppendString(b, action)
-	}
+	b := appendActions(nil, f.Actions)
 	if f.MinValue != nil {
 		b = binary.LittleEndian.AppendUint64(b, math.Float64bits(*f.MinValue))
 	}
 	if f.Valued {
 		b = append(b, 1)
 	}
+	if f.Once {
+		b = appendActions(append(b, "once"...), f.UndoneBy)
+	}
+	if f.HalfLife > 0 {
+		b = binary.LittleEndian.AppendUint64(append(b, "half-life"...), uint64(f.HalfLife))
+	}
 	return xxhash.Sum64(b)
+}
+
+// appendActions appends a set of actions, in a form that ignores their order and case.
+func appendActions(dst []byte, actions []string) []byte {
+	folded := make([]string, len(actions))
+	for i, action := range actions {
+		folded[i] = FoldAction(action)
+	}
+	slices.Sort(folded)
+	folded = slices.Compact(folded)
+	dst = binary.AppendUvarint(dst, uint64(len(folded)))
+	for _, action := range folded {
+		dst = wire.AppendString(dst, action)
+	}
+	return dst
 }
 
 // A Cell is what a row holds about the events that one Filter matches.

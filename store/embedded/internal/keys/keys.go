@@ -47,6 +47,7 @@ const (
 	Counters         = 'C'
 	Checkpoint       = 'K'
 	CheckpointNumber = 'k'
+	Votes            = 'O'
 	ItemIndex        = 'P'
 	Recent           = 'R'
 	Similar          = 'S'

@@ -53,10 +53,15 @@ func (s *state) derive(ctx context.Context, b *block, isNew bool) error {
 		return err
 	}
 
+	swings, err := s.castVotes(ctx, b.records, takes)
+	if err != nil {
+		return err
+	}
+
 	changed := make([][]pipeline.ID, len(s.Entities))
 	s.locked(func() {
 		for i, e := range s.Entities {
-			changed[i] = s.count(e, b.records, takes)
+			changed[i] = s.countSwings(s.count(e, b.records, takes), e, swings)
 		}
 		for i := range b.records {
 			r := &b.records[i]

@@ -117,6 +117,7 @@ func (s *state) finishBuild(ctx context.Context, c *claim) error {
 			}
 			e.Served, e.Copying, e.Copied, e.CopyFrom = new(e.Wanted), false, false, 0
 		}
+		s.shareTables(s.Trimmed == nil)
 	}
 	err := s.announce(ctx, promote, func(b *kv.Batch) error {
 		if wasFormat1 {

@@ -49,6 +49,9 @@ func (s *state) checkpoint(ctx context.Context, more func(*kv.Batch) error) erro
 
 // store is a checkpoint that sends nothing.
 func (s *state) store(ctx context.Context, more func(*kv.Batch) error) error {
+	if err := s.settle(ctx); err != nil {
+		return fmt.Errorf("checkpoint: %w", err)
+	}
 	var encoded []byte
 	s.locked(func() {
 		next := s.summary
@@ -62,6 +65,7 @@ func (s *state) store(ctx context.Context, more func(*kv.Batch) error) error {
 			b.Delete(keys.Number(b.Key, keys.Notes, note))
 		}
 		s.storeScores(b)
+		s.storePages(b)
 		err := cmp.Or(s.storeRows(b), s.storeItems(ctx, b))
 		if s.storeUsers(b); err != nil || more == nil {
 			return err

@@ -104,6 +104,7 @@ func (s *state) adopt(ctx context.Context, wanted plan, now int64) error {
 
 	s.locked(func() {
 		wanted.inheritLists(&old)
+		wanted.shareTables(s.Trimmed == nil)
 		s.plan = wanted
 		s.connectLists(groupings)
 		s.rows.clear()

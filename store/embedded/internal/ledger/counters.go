@@ -34,20 +34,21 @@ func (s *state) count(e *entity, records []record, takes func(cursor) bool) (cha
 		first := len(changed)
 		changed = s.appendIDs(changed, e, r)
 		for _, id := range changed[first:] {
-			s.addToRow(rowKey{e, id}, matched, r.minute(), r.cell())
+			s.addToRow(rowKey{e, id}, matched, r, add)
 		}
 	}
 	return changed
 }
 
-// matching appends the series that count a record, of those that takes picks.
+// matching appends the series that count a record, of those that takes picks. It leaves out
+// those that count once a user, which go by swings.
 func (e *entity) matching(dst []*series, r *record, takes func(cursor) bool) []*series {
 	if r.user == "" && e.personal() {
 		return dst
 	}
 	minute := r.minute()
 	for _, s := range e.Series {
-		if takes(s.Next) && r.matches(&s.Filter) && s.keeps(minute) {
+		if s.Table == 0 && takes(s.Next) && r.matches(&s.Filter) && s.keeps(minute) {
 			dst = append(dst, s)
 		}
 	}
@@ -79,15 +80,34 @@ func (e *entity) idFor(r *record, id pipeline.ID) pipeline.ID {
 	return id
 }
 
-// addToRow adds a cell to some series of a row. The caller holds the mutex.
-func (s *state) addToRow(key rowKey, to []*series, minute int64, c cell) {
+// An effect is what a record does to a row.
+type effect uint8
+
+const (
+	add effect = iota
+	takeBack
+	touch // It counts nothing, but the row gets its minute.
+)
+
+// addToRow gives a record its effect on some series of a row. The caller holds the mutex.
+func (s *state) addToRow(key rowKey, to []*series, r *record, effect effect) {
+	minute, plain := r.minute(), r.cell()
 	change, cached := s.pending.row(key), s.rows.get(key)
 	before := cap(change.data)
 	for _, series := range to {
-		at := series.place(minute)
-		change.data = appendCell(appendGroupHead(change.data, series.Number, series.Filter.Valued, 1), int64(at), c, series.Filter.Valued)
+		at, c, valued := series.place(minute), plain, series.Filter.Valued
+		if series.Filter.HalfLife > 0 {
+			at, c = series.weigh(r)
+			valued = true
+		}
+		if effect == takeBack {
+			c = c.negated()
+		} else if effect == touch {
+			c = noEvents()
+		}
+		change.data = appendCell(appendGroupHead(change.data, series.Number, valued, 1), int64(at), c, valued)
 		if cached != nil {
-			cached.timeline(series.Number, series.Filter.Valued).add(at, c)
+			cached.timeline(series.Number, valued).add(at, c)
 		}
 		if series.Next.whole() {
 			s.unsent.markMinute(key, minute)
@@ -186,7 +206,9 @@ func (l *Ledger) ReadCounters(ctx context.Context, entity string, ids []pipeline
 	return true, s.readRows(ctx, e, ids, func(i int, r *row) {
 		for j, q := range queries {
 			q.Values[i] = math.NaN()
-			if series := sources[j]; series != nil {
+			if series := sources[j]; series != nil && series.Filter.HalfLife > 0 {
+				q.Values[i] = series.Filter.HalfLife.Value(r.find(series.Number).decayed(), minute)
+			} else if series != nil {
 				extremes := !tile.Aggregate(q.Aggregate).Subtracts()
 				q.Values[i] = series.window(r, minute, q.Window, extremes).aggregate(q.Aggregate)
 			}
@@ -232,7 +254,9 @@ func (e *entity) appendTile(dst []byte, r *row, key tile.Key) []byte {
 		if series == nil {
 			continue
 		}
-		if t := r.find(series.Number); t != nil && t.search(from) < t.search(to) {
+		if t := r.find(series.Number); t != nil && series.Filter.HalfLife > 0 {
+			cells = append(cells, t.decayed().Cell(hash))
+		} else if t != nil && t.search(from) < t.search(to) {
 			c := t.between(from, to, true)
 			cells = append(cells, tile.Cell{Filter: hash, Count: uint64(c.count), Valued: t.valued, Sum: c.sum, Min: c.min, Max: c.max})
 		}

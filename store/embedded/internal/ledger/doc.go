@@ -15,7 +15,12 @@
 // changes, and a checkpoint appends the new ones without looking at the old. A reader takes
 // what is stored, adds what is pending, and folds the two together. So an event reads none of
 // them from disk. It looks up only whether it is a repeat, and at times its user's recent list
-// and its item's attributes.
+// and votes, and its item's attributes.
+//
+// # Votes
+//
+// A counter that counts once a user sums up votes and not events. A vote is a user's latest event
+// for an item. When a later one replaces it, the row takes the old one back and adds the new.
 //
 // # Locks
 //

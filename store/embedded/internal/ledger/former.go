@@ -16,18 +16,25 @@ func (s *state) markFormerRows(ctx context.Context, from uint64) error {
 		return nil // No event since the checkpoint was sent.
 	}
 	var matched []*series
+	tables := s.tables()
 	return s.scanNotes(ctx, func(_ uint64, n *note) error {
 		for _, e := range s.Entities {
 			if e.Type == 0 {
 				continue
 			}
 			err := scanEventsOf(ctx, s, n.Moves[e.By], func(position uint64, r *record, m move) {
-				if matched = e.matching(matched[:0], r, cursor.whole); position < from || len(matched) == 0 {
+				matched = e.matching(matched[:0], r, cursor.whole)
+				for _, t := range tables {
+					if v, ok := t.voteOf(r); ok && !v.undone && t.next.whole() {
+						matched = e.matchingSwing(matched, &swing{record: *r, table: t.number})
+					}
+				}
+				if position < from || len(matched) == 0 {
 					return
 				}
 				s.locked(func() {
 					for _, value := range m.From {
-						s.addToRow(rowKey{e, e.idFor(r, value)}, matched, r.minute(), noEvents())
+						s.addToRow(rowKey{e, e.idFor(r, value)}, matched, r, touch)
 					}
 				})
 			})

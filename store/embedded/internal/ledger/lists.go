@@ -74,6 +74,9 @@ func (l *Ledger) ReadTop(ctx context.Context, name string, minute int64) (iter.S
 
 // topAt returns a list whose head is exact in a minute, or nil if the ledger has no such list.
 func (s *state) topAt(ctx context.Context, name string, minute int64) (t *top, err error) {
+	if err := s.settle(ctx); err != nil {
+		return nil, err
+	}
 	now := tile.Minute(s.now())
 	s.locked(func() {
 		if t = s.top(name); t == nil || t.Building || s.FromFormat1 {
@@ -83,7 +86,7 @@ func (s *state) topAt(ctx context.Context, name string, minute int64) (t *top, e
 		if t.Window > 0 && minute > max(now, t.Minute) {
 			// What has faded by then has not yet, so a read of the future works on a copy.
 			t = &top{
-				Name: t.Name, Hash: t.Hash, Window: t.Window, Minute: t.Minute,
+				Name: t.Name, Filter: t.Filter, Hash: t.Hash, Window: t.Window, Minute: t.Minute,
 				ranking: ranking{scores: slices.Clone(t.scores), skipZero: true}, exactIn: slices.Clone(t.exactIn), dirty: slices.Clone(t.dirty),
 			}
 		}
@@ -110,7 +113,7 @@ func (s *state) shards(ctx context.Context, name string) (map[string][]byte, err
 		if t.Window > 0 {
 			minute = t.Minute
 		}
-		for _, e := range t.best(&s.items, lists.Shards*lists.ShardLength(t.Window)) {
+		for _, e := range t.best(&s.items, lists.Shards*lists.ShardLength(t.fades())) {
 			shard := &shards[lists.Shard(e.ID)]
 			shard.Entries = append(shard.Entries, e.Entry)
 		}

@@ -50,8 +50,7 @@ func (p *plan) wantLists(schema featureclient.Schema) {
 	rankings := map[string]string{}
 	for _, c := range schema.Counters {
 		if c.Ranked {
-			filter := foldedFilter(c.Actions, c.MinValue, c.Aggregate != featureclient.Count)
-			rankings[c.Name] = lists.TopName(filter.Hash(), tile.Length(c.Window))
+			rankings[c.Name] = lists.TopName(counterFilter(c).Hash(), tile.Length(c.Window))
 		}
 	}
 	rankings[featureclient.NewestList] = lists.Newest
@@ -178,7 +177,7 @@ func (s *state) listsAt(ctx context.Context, number uint32, minute int64) (*list
 		return nil, errDropped()
 	}
 	if l.top == nil || l.top.Window == 0 {
-		return l, nil
+		return l, s.settle(ctx)
 	}
 	t, err := s.topAt(ctx, l.Ranking, minute)
 	switch {

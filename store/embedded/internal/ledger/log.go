@@ -50,8 +50,12 @@ func (r *record) minute() int64 { return tile.Minute(time.UnixMilli(r.millis)) }
 
 // matches is [tile.Filter.Match] for a filter whose actions are folded.
 func (r *record) matches(f *tile.Filter) bool {
-	return (len(f.Actions) == 0 || slices.Contains(f.Actions, r.action)) &&
-		(f.MinValue == nil || r.hasValue && r.value >= *f.MinValue) && (r.hasValue || !f.Valued)
+	return (len(f.Actions) == 0 || slices.Contains(f.Actions, r.action)) && r.hasValueFor(f)
+}
+
+// hasValueFor is the part of matches that looks at the value.
+func (r *record) hasValueFor(f *tile.Filter) bool {
+	return (f.MinValue == nil || r.hasValue && r.value >= *f.MinValue) && (r.hasValue || !f.Valued)
 }
 
 // event returns the event that the record stands for, given the text of its item.

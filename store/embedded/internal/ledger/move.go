@@ -37,31 +37,52 @@ func (s *state) moveEvents(ctx context.Context, attribute string, moves map[uint
 			s.valuesOf(e).byItem[item] = 0 // It will be read again.
 		}
 		var changed []pipeline.ID
+		hasVotes, voters := slices.ContainsFunc(e.Series, func(s *series) bool { return s.Table != 0 }), map[voter]bool{}
 		err := scanEventsOf(ctx, s, moves, func(position uint64, r *record, m move) {
 			s.pending.events++ // A restart would read it again, even if no series counts it.
+			if hasVotes && r.user != "" {
+				voters[voter{r.user, r.item}] = true
+			}
 			// A series that is being built will come to the later events by itself.
 			matched = e.matching(matched[:0], r, func(c cursor) bool { return c.has(position) })
 			if len(matched) == 0 {
 				return
 			}
+			changed = s.moveRecord(changed, e, matched, r, m)
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			for _, value := range m.To {
-				changed = append(changed, e.idFor(r, value))
-				s.addToRow(rowKey{e, e.idFor(r, value)}, matched, r.minute(), r.cell())
-			}
 			for _, value := range m.From {
-				changed = append(changed, e.idFor(r, value))
-				s.addToRow(rowKey{e, e.idFor(r, value)}, matched, r.minute(), r.cell().negated())
 				toRepair.note(e, matched, value, r)
 			}
 		})
 		if err != nil {
 			return err
 		}
+		if hasVotes {
+			moved, err := s.moveVotes(ctx, e, moves, voters)
+			if err != nil {
+				return err
+			}
+			changed = append(changed, moved...)
+		}
 		s.tellClient(func(c *featureclient.Client) { c.Forget(e.Name, changed) })
 	}
 	return nil
+}
+
+// moveRecord moves one event in some series, and appends the ids of the rows that change.
+func (s *state) moveRecord(changed []pipeline.ID, e *entity, in []*series, r *record, m move) []pipeline.ID {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, value := range m.To {
+		changed = append(changed, e.idFor(r, value))
+		s.addToRow(rowKey{e, e.idFor(r, value)}, in, r, add)
+	}
+	for _, value := range m.From {
+		changed = append(changed, e.idFor(r, value))
+		s.addToRow(rowKey{e, e.idFor(r, value)}, in, r, takeBack)
+	}
+	return changed
 }
 
 // note records that some series of a value have lost an event.

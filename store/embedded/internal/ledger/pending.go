@@ -16,6 +16,7 @@ const entryOverhead = 160
 type pending struct {
 	rows  map[rowKey]*rowChange
 	users map[string]*userChange
+	pages map[pageKey]*page
 	// An event changes up to 21 items, so they are found by number and not through a map.
 	items     []itemChange
 	itemPlace []uint32 // by item number: 1 more than its index in items, or 0
@@ -51,7 +52,7 @@ type userChange struct {
 }
 
 func newPending() *pending {
-	return &pending{rows: map[rowKey]*rowChange{}, users: map[string]*userChange{}}
+	return &pending{rows: map[rowKey]*rowChange{}, users: map[string]*userChange{}, pages: map[pageKey]*page{}}
 }
 
 // findItem returns nil if the item has no changes.

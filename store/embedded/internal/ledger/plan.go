@@ -63,6 +63,8 @@ type series struct {
 	Reach   int64  `json:"reach,omitempty"`
 	Horizon int64  `json:"horizon,omitempty"`
 	Next    cursor `json:"next,omitempty"`
+	// Table is the number of the table of votes that the series sums up, if it counts once a user.
+	Table uint32 `json:"table,omitempty"`
 	// Extremes says that a counter reads the minimum or the maximum. Loose says that events
 	// were taken back while none did, so those two cannot be trusted.
 	Extremes bool `json:"extremes,omitempty"`
@@ -200,6 +202,9 @@ func wantedPlan(rules *ingest.Rules, now int64) plan {
 		// The manifest has one retention for an entity, so each of its filters gets the minutes.
 		e.Wanted.Sizes, e.Wanted.Horizon = sizes, tile.Horizon(now)
 		for _, total := range slices.Clone(e.Series) {
+			if total.Filter.HalfLife > 0 {
+				continue // No window reads it.
+			}
 			byMinute := *total
 			byMinute.ByMinute, byMinute.Reach, byMinute.Horizon = true, reach(e.Wanted), e.Wanted.Horizon
 			e.Series = append(e.Series, &byMinute)
@@ -210,7 +215,7 @@ func wantedPlan(rules *ingest.Rules, now int64) plan {
 
 // want returns the total that a counter is read from, and adds it if it is new.
 func (e *entity) want(c featureclient.Counter) *series {
-	filter := foldedFilter(c.Actions, c.MinValue, c.Aggregate != featureclient.Count)
+	filter := counterFilter(c)
 	total := e.serving(filter.Hash(), false)
 	if total == nil {
 		total = &series{Filter: filter, Hash: filter.Hash()}
@@ -239,6 +244,16 @@ func wantedHistory(rules *ingest.Rules) historyPlan {
 		h.SignalsHash = h.Intrigued.Hash() ^ bits.RotateLeft64(h.Ignored.Hash(), 1)
 	}
 	return h
+}
+
+// counterFilter returns the filter of a counter in a client's schema, with its actions folded.
+func counterFilter(c featureclient.Counter) tile.Filter {
+	f := foldedFilter(c.Actions, c.MinValue, c.Aggregate != featureclient.Count)
+	f.Once, f.HalfLife = c.OncePerUser, tile.HalfLife(c.HalfLife.Milliseconds())
+	for _, action := range c.UndoneBy {
+		f.UndoneBy = append(f.UndoneBy, tile.FoldAction(action))
+	}
+	return f
 }
 
 func foldedFilter(actions []string, minValue *float64, valued bool) tile.Filter {

@@ -33,6 +33,7 @@ type state struct {
 	replaced  bool
 	pending   *pending
 	items     catalogue
+	unscored  map[uint32]bool      // the items that await [state.settle]
 	groupings map[string]*grouping // by attribute
 	rows      cache[rowKey, *row]
 	lists     cache[uint32, *similarList]

@@ -32,6 +32,9 @@ func (c *claim) sweepExpired(ctx context.Context, now time.Time) error {
 	if err := c.sweepCounters(ctx); err != nil {
 		return fmt.Errorf("sweep counters: %w", err)
 	}
+	if err := c.ledger.sweepVotes(ctx); err != nil {
+		return fmt.Errorf("sweep votes: %w", err)
+	}
 	if err := c.trimLog(ctx, now); err != nil {
 		return fmt.Errorf("trim the log: %w", err)
 	}
@@ -104,6 +107,8 @@ func (c *claim) sweepCounters(ctx context.Context) error {
 		for _, series := range kept {
 			if t := r.find(series.Number); t != nil && series.ByMinute {
 				dst = t.encode(dst, t.search(series.Horizon-series.Reach))
+			} else if t != nil && series.Filter.HalfLife > 0 {
+				dst = t.encode(dst, t.firstEpochKept())
 			} else if t != nil {
 				dst = t.encode(dst, 0)
 			}

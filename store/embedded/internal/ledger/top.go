@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// windowLength is the most items in the top list of a window.
+	// windowLength is the most items in a top list that fades.
 	windowLength = 4096
 	// scoresPerKey is how many items' scores are stored together.
 	scoresPerKey = 1024
@@ -60,7 +60,10 @@ func (p *plan) top(name string) *top {
 	return nil
 }
 
-// reset gives every item the score 0.
+// fades reports whether the list is of what is recent, and so has only the best items above 0.
+func (t *top) fades() bool { return t.Window > 0 || t.Filter.HalfLife > 0 }
+
+// reset gives every item the score of one with no events.
 func (t *top) reset(c *catalogue) {
 	t.ranking, t.exactIn, t.dirty = ranking{}, nil, nil
 	for range c.dates {
@@ -75,7 +78,11 @@ func (t *top) addItem(c *catalogue) {
 	if len(t.scores)%scoresPerKey == 0 {
 		t.dirty = append(t.dirty, false)
 	}
-	t.add(c, 0)
+	if t.Filter.HalfLife > 0 { // Its scores are logarithms.
+		t.add(c, unranked)
+	} else {
+		t.add(c, 0)
+	}
 }
 
 func (t *top) setScore(c *catalogue, item uint32, score float64) {
@@ -103,6 +110,12 @@ func (s *state) rank(r *record) {
 	c.lastMinutes[r.item], s.LatestMinute = max(c.lastMinutes[r.item], int32(minute)), max(s.LatestMinute, minute)
 	for _, t := range s.Tops {
 		if !r.matches(&t.Filter) || t.Window > 0 && minute < t.Minute-t.Window {
+			continue
+		}
+		if t.fromRows() {
+			if !t.Filter.Once { // Otherwise its swings mark the item.
+				s.markUnscored(r.item)
+			}
 			continue
 		}
 		score := t.scores[r.item] + 1
@@ -161,8 +174,8 @@ func (s *state) rescore(ctx context.Context, t *top, items []uint32) error {
 		toRead []uint32
 		ids    []pipeline.ID
 	)
-	set := func(item uint32, score int64) {
-		if t.setScore(&s.items, item, float64(score)); t.Window > 0 {
+	set := func(item uint32, score float64) {
+		if t.setScore(&s.items, item, score); t.Window > 0 {
 			t.exactIn[item], t.checked = int32(t.Minute), false
 		}
 	}
@@ -181,7 +194,7 @@ func (s *state) rescore(ctx context.Context, t *top, items []uint32) error {
 	if series == nil {
 		return fmt.Errorf("%w: the store has stopped keeping the list %s", featureclient.ErrNotBuilt, t.Name)
 	}
-	return s.readRows(ctx, e, ids, func(i int, r *row) { set(toRead[i], series.window(r, t.Minute, t.Window, false).count) })
+	return s.readRows(ctx, e, ids, func(i int, r *row) { set(toRead[i], t.scoreOf(series, r)) })
 }
 
 // scoreOn scores the next items of a list that is being built.
@@ -209,7 +222,7 @@ func (s *state) storeScores(b *kv.Batch) {
 			s.locked(func() { // Readers lower scores.
 				if t.dirty[n] {
 					for _, score := range t.scores[n*scoresPerKey : min((n+1)*scoresPerKey, len(t.scores))] {
-						value = binary.AppendUvarint(value, uint64(score))
+						value = t.appendScore(value, score)
 					}
 				}
 				t.dirty[n] = false
@@ -221,12 +234,26 @@ func (s *state) storeScores(b *kv.Batch) {
 	}
 }
 
+func (t *top) appendScore(dst []byte, score float64) []byte {
+	if t.fractional() {
+		return binary.LittleEndian.AppendUint64(dst, math.Float64bits(score))
+	}
+	return binary.AppendUvarint(dst, uint64(score))
+}
+
+func (t *top) readScore(in *wire.Reader) float64 {
+	if t.fractional() {
+		return math.Float64frombits(in.Uint64())
+	}
+	return float64(in.Uvarint())
+}
+
 func (s *state) loadScores(ctx context.Context) error {
 	for _, t := range s.Tops {
 		err := s.db.Scan(ctx, keys.Text(nil, keys.Scores, t.Name), nil, func(key, value []byte) (bool, error) {
 			in := wire.NewReader(value)
 			for item := keys.Tail(key, 1) * scoresPerKey; in.More() && item < uint64(len(t.scores)); item++ {
-				t.scores[item] = float64(in.Uvarint())
+				t.scores[item] = t.readScore(&in)
 			}
 			return true, in.End()
 		})

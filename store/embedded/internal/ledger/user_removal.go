@@ -113,11 +113,17 @@ func (r *removal) deleteShared(ctx context.Context) error {
 	return out.flush(ctx)
 }
 
-// commit writes the removal, and then sends a shared store what the heir has gained.
+// commit writes the removal, and then sends a shared store what the heir has gained, and the counts
+// that have lost votes.
 func (r *removal) commit(ctx context.Context) error {
 	s, unsent := r.state, r.unsent
-	if r.heir != "" {
-		// The log would not tell a shared store of the heir's gains, so until it has them, the
+	recounted, err := r.passOnVotes(ctx)
+	if err != nil {
+		return err
+	}
+	toSend := r.heir != "" || recounted
+	if toSend {
+		// The log would not tell a shared store of those, so until it has them, the
 		// ledger on disk says that it lacks everything.
 		s.unsent = nil
 	}
@@ -126,10 +132,12 @@ func (r *removal) commit(ctx context.Context) error {
 		return err
 	}
 	r.forgetCached()
-	if r.heir == "" || unsent == nil {
+	if !toSend || unsent == nil {
 		return nil
 	}
-	s.unsent = unsent
+	if s.unsent = unsent; r.heir == "" {
+		return s.checkpoint(ctx, nil)
+	}
 	s.markListsUnsent(&note{Sets: slices.Collect(maps.Keys(r.sets))})
 	unsent.markUser(r.heir)
 	unsent.markAttributes(featureclient.User, pipeline.IDOf(r.heir))
@@ -143,7 +151,7 @@ func (r *removal) commit(ctx context.Context) error {
 
 func (r *removal) fill(ctx context.Context, b *kv.Batch) error {
 	for _, user := range r.users {
-		for _, remove := range []func(context.Context, *kv.Batch, string, string) error{r.removeKeys, r.removeRecent, r.removeAttributes} {
+		for _, remove := range []func(context.Context, *kv.Batch, string, string) error{r.removeKeys, r.removeRecent, r.removeAttributes, r.removeVotes} {
 			if err := remove(ctx, b, user, r.heir); err != nil {
 				return err
 			}

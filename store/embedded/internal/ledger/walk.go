@@ -30,7 +30,7 @@ func (r *ranking) tellWalkers(c *catalogue, item uint32, was, score float64) {
 func (s *state) walk(t *top, yield func(featureclient.Entry) bool) {
 	const step = 256
 	left := math.MaxInt
-	if t.Window > 0 {
+	if t.fades() {
 		left = windowLength
 	}
 	at := &walker{}
@@ -45,7 +45,7 @@ func (s *state) walk(t *top, yield func(featureclient.Entry) bool) {
 			if from = t.position(at.last); from < len(t.order) && t.order[from].Entry == at.last {
 				from++
 			}
-		} else if t.Window == 0 { // In a window scores also fall, so a lifted item may have come already.
+		} else if !t.fades() { // Where scores fade they also fall, so a lifted item may have come already.
 			t.walkers = append(t.walkers, at)
 		}
 		order := t.best(&s.items, from+min(step, left))
