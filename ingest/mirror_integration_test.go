@@ -40,6 +40,7 @@ func TestIntegrationMirror(t *testing.T) {
 		return store
 	}
 	testMirror(t, empty)
+	t.Run("CounterKinds", func(t *testing.T) { testKinds(t, empty(t), 2, 1) })
 
 	t.Run("CopiedTilesExpire", func(t *testing.T) {
 		p := newSite(t, empty(t)).process()

@@ -89,6 +89,18 @@ const (
 	touch // It counts nothing, but the row gets its minute.
 )
 
+// on returns what to add to a row, given the cell of the record.
+func (e effect) on(c cell) cell {
+	switch e {
+	case takeBack:
+		return c.negated()
+	case touch:
+		return noEvents()
+	default:
+		return c
+	}
+}
+
 // addToRow gives a record its effect on some series of a row. The caller holds the mutex.
 func (s *state) addToRow(key rowKey, to []*series, r *record, effect effect) {
 	minute, plain := r.minute(), r.cell()
@@ -100,11 +112,7 @@ func (s *state) addToRow(key rowKey, to []*series, r *record, effect effect) {
 			at, c = series.weigh(r)
 			valued = true
 		}
-		if effect == takeBack {
-			c = c.negated()
-		} else if effect == touch {
-			c = noEvents()
-		}
+		c = effect.on(c)
 		change.data = appendCell(appendGroupHead(change.data, series.Number, valued, 1), int64(at), c, valued)
 		if cached != nil {
 			cached.timeline(series.Number, valued).add(at, c)

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"slices"
+
 	"github.com/winnowfeed/winnow/internal/tile"
 )
 
@@ -20,9 +22,9 @@ func (s *series) weigh(r *record) (int32, cell) {
 // latestEpoch returns the last epoch that has events. If all have been taken back, it is the last
 // that had any. The timeline must not be empty.
 func (t *timeline) latestEpoch() int64 {
-	for i := len(t.minutes) - 1; i >= 0; i-- {
+	for i, epoch := range slices.Backward(t.minutes) {
 		if t.span(i, i+1, false).count > 0 {
-			return int64(t.minutes[i])
+			return int64(epoch)
 		}
 	}
 	return int64(t.minutes[len(t.minutes)-1])
