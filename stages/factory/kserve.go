@@ -20,6 +20,7 @@ import (
 type kserveArgs struct {
 	Name, Address, Model, Version string
 	Columns                       []string
+	Tensors                       []tensorArgs
 	Input, Datatype, Output       string
 	Raw                           bool
 	Index                         *int
@@ -27,6 +28,25 @@ type kserveArgs struct {
 	ModelTimeout                  time.Duration `yaml:"model_timeout,nonzero"`
 	TLS                           *TLS
 	Fallback                      Node
+}
+
+type tensorArgs struct {
+	At                  Node `yaml:"-"`
+	Name, Column, Query string
+	Dimension           int
+}
+
+func (a tensorArgs) tensor(env Env) (kserve.Tensor, error) {
+	t := kserve.Tensor{Name: a.Name, Dimension: a.Dimension}
+	switch {
+	case (a.Column == "") == (a.Query == ""):
+		return t, a.At.Errorf("a tensor takes either column, for the items' vector or label, or query, for the request's vector")
+	case a.Column != "":
+		t.From = env.Column(a.Column)
+	default:
+		t.From = queryKey(a.Query)
+	}
+	return t, nil
 }
 
 func newKServe(env Env, args kserveArgs) (pipeline.Stage, error) {
@@ -40,6 +60,13 @@ func newKServe(env Env, args kserveArgs) (pipeline.Stage, error) {
 	}
 	for _, column := range args.Columns {
 		c.Columns = append(c.Columns, env.Column(column))
+	}
+	for _, a := range args.Tensors {
+		tensor, err := a.tensor(env)
+		if err != nil {
+			return nil, err
+		}
+		c.Tensors = append(c.Tensors, tensor)
 	}
 	secure, err := env.TLS(args.TLS)
 	if err != nil {

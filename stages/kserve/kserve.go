@@ -31,7 +31,7 @@ import (
 
 const modelInfer = "/inference.GRPCInferenceService/ModelInfer"
 
-// A Config describes a model and how to call it. Model and Columns are required.
+// A Config describes a model and how to call it. It needs Model, and Columns or Tensors.
 type Config struct {
 	// Name is the stage's, and begins its parameters. The default is "kserve".
 	Name string
@@ -44,7 +44,9 @@ type Config struct {
 	Input string
 	// Datatype is that tensor's: "FP32", the default, or "FP64".
 	Datatype string
-	// Raw sends it as bytes, not as typed contents. Answers are read in either form.
+	// Tensors are further inputs, for vectors and labels. They are sent after that of Columns.
+	Tensors []Tensor
+	// Raw sends the inputs as bytes, not as typed contents. Answers are read in either form.
 	Raw bool
 	// Output names the tensor of scores. It may be empty if the server sends only one.
 	Output string
@@ -68,8 +70,8 @@ func (c *Config) check() error {
 	switch {
 	case c.Model == "":
 		return errors.New("it names no model")
-	case len(c.Columns) == 0:
-		return errors.New("it has no columns")
+	case len(c.Columns) == 0 && len(c.Tensors) == 0:
+		return errors.New("it has no columns and no tensors")
 	case c.Datatype != fp32 && c.Datatype != fp64:
 		return fmt.Errorf("the datatype is %q, not %s or %s", c.Datatype, fp32, fp64)
 	case c.Index != nil && *c.Index < 0:
@@ -77,10 +79,10 @@ func (c *Config) check() error {
 	}
 	for _, column := range c.Columns {
 		if t := column.Type(); t != pipeline.TypeFloat && t != pipeline.TypeInt {
-			return fmt.Errorf("%q is of type %s, but a model takes floats and ints", column.Name(), t)
+			return fmt.Errorf("%q is of type %s, but columns takes floats and ints; give a vector or a label under tensors", column.Name(), t)
 		}
 	}
-	return nil
+	return c.checkTensors()
 }
 
 type scorer struct {
@@ -95,7 +97,13 @@ type scorer struct {
 // Scorer scores candidates by the model that c describes. The caller owns conn.
 func Scorer(conn grpc.ClientConnInterface, c Config) pipeline.Scorer {
 	c.Name, c.Input, c.Datatype = cmp.Or(c.Name, "kserve"), cmp.Or(c.Input, "input-0"), cmp.Or(c.Datatype, fp32)
-	c.Columns = slices.Clone(c.Columns)
+	c.Columns, c.Tensors = slices.Clone(c.Columns), slices.Clone(c.Tensors)
+	reads := slices.Clone(c.Columns)
+	for i, t := range c.Tensors {
+		if t.From != nil {
+			c.Tensors[i].Name, reads = cmp.Or(t.Name, t.From.Name()), append(reads, t.From)
+		}
+	}
 	s := &scorer{
 		Config: c, conn: conn, breaker: breaker.New("model " + c.Model),
 		chunk:       experiment.Int(c.Name+".chunk", cmp.Or(c.Chunk, 512)).Between(1, 65_536).About("candidates in a call to the model"),
@@ -110,7 +118,7 @@ func Scorer(conn grpc.ClientConnInterface, c Config) pipeline.Scorer {
 		}
 	}
 	s.spec = pipeline.Spec{
-		Name: c.Name, Reads: slices.Concat(c.Columns, fallback.Reads), Writes: fallback.Writes,
+		Name: c.Name, Reads: slices.Concat(reads, fallback.Reads), Writes: fallback.Writes,
 		Params: append([]pipeline.Param{s.chunk, s.concurrency, s.timeout}, fallback.Params...),
 		Err:    cmp.Or(c.check(), fallback.Err),
 	}
@@ -131,7 +139,11 @@ func (s *scorer) Score(ctx context.Context, req *pipeline.Request, b *pipeline.B
 	defer cancel()
 	// Apart from scores, which a fallback may want as the last scorer left them.
 	remote := make([]float64, len(scores))
-	err := s.breaker.Do(limited, func(ctx context.Context) error { return s.scoreChunks(ctx, req, b, remote) })
+	// One item's bad vector says nothing of the server, so it is found outside the breaker.
+	in, err := s.gather(req, b)
+	if err == nil {
+		err = s.breaker.Do(limited, func(ctx context.Context) error { return s.scoreChunks(ctx, req, in, remote) })
+	}
 	if err == nil {
 		copy(scores, remote)
 		return nil
@@ -147,18 +159,14 @@ func (s *scorer) Score(ctx context.Context, req *pipeline.Request, b *pipeline.B
 	return nil
 }
 
-func (s *scorer) scoreChunks(ctx context.Context, req *pipeline.Request, b *pipeline.Batch, scores []float64) error {
-	columns := make([]*pipeline.Data, len(s.Columns))
-	for i, column := range s.Columns {
-		columns[i] = b.Data(column)
-	}
+func (s *scorer) scoreChunks(ctx context.Context, req *pipeline.Request, in inputs, scores []float64) error {
 	// A group keeps only its first error, which must not hide a panic.
 	var panicked atomic.Pointer[pipeline.PanicError]
 	calls, ctx := errgroup.WithContext(ctx)
 	calls.SetLimit(s.concurrency.Get(req))
 	for from, size := 0, s.chunk.Get(req); from < len(scores); from += size {
 		calls.Go(func() error {
-			err := s.call(ctx, columns, from, scores[from:min(from+size, len(scores))])
+			err := s.call(ctx, in, from, scores[from:min(from+size, len(scores))])
 			if bug, ok := errors.AsType[*pipeline.PanicError](err); ok {
 				panicked.Store(bug)
 			}
@@ -173,13 +181,13 @@ func (s *scorer) scoreChunks(ctx context.Context, req *pipeline.Request, b *pipe
 }
 
 // call scores len(scores) rows, starting at from.
-func (s *scorer) call(ctx context.Context, columns []*pipeline.Data, from int, scores []float64) (err error) {
+func (s *scorer) call(ctx context.Context, in inputs, from int, scores []float64) (err error) {
 	defer pipeline.Recover(&err)
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	var answer pb.ModelInferResponse
-	err = s.conn.Invoke(ctx, modelInfer, s.request(columns, from, len(scores)), &answer)
+	err = s.conn.Invoke(ctx, modelInfer, s.request(in, from, len(scores)), &answer)
 	switch status.Code(err) {
 	case codes.OK:
 		return s.read(&answer, scores)

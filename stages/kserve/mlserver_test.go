@@ -4,6 +4,7 @@ package kserve_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/internal/testrig/testproc"
+	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/stages/kserve"
 )
 
@@ -37,6 +39,18 @@ func startMLServer(t *testing.T, python, dir string) (addr string, kill func()) 
 	return addr, kill
 }
 
+// addTensorsModel puts the model of testdata/tensors.py in dir.
+func addTensorsModel(t *testing.T, dir string) {
+	dir = filepath.Join(dir, "tensors")
+	code, err := os.ReadFile("testdata/tensors.py")
+	if err := errors.Join(err, os.Mkdir(dir, 0o700),
+		os.WriteFile(filepath.Join(dir, "tensors.py"), code, 0o600),
+		os.WriteFile(filepath.Join(dir, "model-settings.json"), []byte(`{"name": "tensors", "implementation": "tensors.Tensors"}`), 0o600),
+	); err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestIntegrationMLServer(t *testing.T) {
 	python, dir := os.Getenv("WINNOW_TEST_MLSERVER_PYTHON"), t.TempDir()
 	if python == "" {
@@ -46,6 +60,7 @@ func TestIntegrationMLServer(t *testing.T) {
 	if err := json.Unmarshal([]byte(testproc.Program(python).Run(t, "testdata/train.py", dir)), &predicted); err != nil {
 		t.Fatal(err)
 	}
+	addTensorsModel(t, dir)
 	addr, kill := startMLServer(t, python, dir)
 	value, click := config(), config()
 	value.Model = "value"
@@ -68,6 +83,21 @@ func TestIntegrationMLServer(t *testing.T) {
 				})
 			}
 		}
+	}
+	tensors := tensorConfig()
+	tensors.Model = "tensors"
+	for _, tensors.Raw = range []bool{false, true} {
+		feed, err := tensorFeed(kserve.Scorer(conn, tensors))
+		if err != nil {
+			t.Fatal(err)
+		}
+		run := func() (*pipeline.Page, error) { return feed.Run(t.Context(), pipeline.Request{User: "u"}) }
+		wantScores(t, run, false, func(i float64) float64 {
+			if i == 0 {
+				return -1
+			}
+			return i + 10*2*i + 100*i
+		})
 	}
 	click.Index = nil
 	for want, c := range map[string]kserve.Config{"index of the score": click, "not found": config()} {

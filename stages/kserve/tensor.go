@@ -6,54 +6,12 @@ import (
 	"math"
 	"slices"
 
-	"github.com/winnowfeed/winnow/pipeline"
 	pb "github.com/winnowfeed/winnow/proto/winnow/inference/v2"
 )
 
 const fp32, fp64 = "FP32", "FP64"
 
 type float interface{ float32 | float64 }
-
-// request asks for the scores of n rows, starting at from.
-func (c *Config) request(columns []*pipeline.Data, from, n int) *pb.ModelInferRequest {
-	input := &pb.Tensor{Name: c.Input, Datatype: c.Datatype, Shape: []int64{int64(n), int64(len(columns))}}
-	req := &pb.ModelInferRequest{ModelName: c.Model, ModelVersion: c.Version, Inputs: []*pb.Tensor{input}}
-	if c.Output != "" {
-		req.Outputs = []*pb.Tensor{{Name: c.Output}}
-	}
-	switch {
-	case c.Raw && c.Datatype == fp32:
-		req.RawInputContents = raw(byRow[float32](columns, from, n))
-	case c.Raw:
-		req.RawInputContents = raw(byRow[float64](columns, from, n))
-	case c.Datatype == fp32:
-		input.Contents = &pb.TensorContents{Fp32Contents: byRow[float32](columns, from, n)}
-	default:
-		input.Contents = &pb.TensorContents{Fp64Contents: byRow[float64](columns, from, n)}
-	}
-	return req
-}
-
-func byRow[T float](columns []*pipeline.Data, from, n int) []T {
-	elements := make([]T, n*len(columns))
-	for i, column := range columns {
-		for row := range n {
-			x := math.NaN()
-			if column.Type == pipeline.TypeFloat {
-				x = column.Floats[from+row]
-			} else if whole := column.Ints[from+row]; whole != pipeline.MissingInt {
-				x = float64(whole)
-			}
-			elements[row*len(columns)+i] = T(x)
-		}
-	}
-	return elements
-}
-
-func raw[T float](elements []T) [][]byte {
-	bytes, _ := binary.Append(nil, binary.LittleEndian, elements) // floats always encode
-	return [][]byte{bytes}
-}
 
 // read checks that an answer has a score for each row, and copies them out.
 func (c *Config) read(answer *pb.ModelInferResponse, scores []float64) error {

@@ -233,6 +233,7 @@ type TensorContents struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Fp32Contents  []float32              `protobuf:"fixed32,6,rep,packed,name=fp32_contents,json=fp32Contents,proto3" json:"fp32_contents,omitempty"`
 	Fp64Contents  []float64              `protobuf:"fixed64,7,rep,packed,name=fp64_contents,json=fp64Contents,proto3" json:"fp64_contents,omitempty"`
+	BytesContents [][]byte               `protobuf:"bytes,8,rep,name=bytes_contents,json=bytesContents,proto3" json:"bytes_contents,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -281,6 +282,13 @@ func (x *TensorContents) GetFp64Contents() []float64 {
 	return nil
 }
 
+func (x *TensorContents) GetBytesContents() [][]byte {
+	if x != nil {
+		return x.BytesContents
+	}
+	return nil
+}
+
 var File_winnow_inference_v2_inference_proto protoreflect.FileDescriptor
 
 const file_winnow_inference_v2_inference_proto_rawDesc = "" +
@@ -300,10 +308,11 @@ const file_winnow_inference_v2_inference_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bdatatype\x18\x02 \x01(\tR\bdatatype\x12\x14\n" +
 	"\x05shape\x18\x03 \x03(\x03R\x05shape\x12?\n" +
-	"\bcontents\x18\x05 \x01(\v2#.winnow.inference.v2.TensorContentsR\bcontents\"Z\n" +
+	"\bcontents\x18\x05 \x01(\v2#.winnow.inference.v2.TensorContentsR\bcontents\"\x81\x01\n" +
 	"\x0eTensorContents\x12#\n" +
 	"\rfp32_contents\x18\x06 \x03(\x02R\ffp32Contents\x12#\n" +
-	"\rfp64_contents\x18\a \x03(\x01R\ffp64ContentsBDZBgithub.com/winnowfeed/winnow/proto/winnow/inference/v2;inferencev2b\x06proto3"
+	"\rfp64_contents\x18\a \x03(\x01R\ffp64Contents\x12%\n" +
+	"\x0ebytes_contents\x18\b \x03(\fR\rbytesContentsBDZBgithub.com/winnowfeed/winnow/proto/winnow/inference/v2;inferencev2b\x06proto3"
 
 var (
 	file_winnow_inference_v2_inference_proto_rawDescOnce sync.Once
