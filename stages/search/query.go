@@ -35,6 +35,9 @@ var textPlaces = regexp.MustCompile(strings.NewReplacer("\n", "", "\t", "", "FIE
 // A slot is a place in the query for a value of the request. limit is how many hits are wanted.
 type slot func(req *pipeline.Request, limit int) (any, error)
 
+// A vectorSlot is a place in the query for a vector of the request.
+type vectorSlot struct{ pipeline.Value[[]float32] }
+
 // parseQuery returns the query's tree, with a slot for each placeholder.
 func parseQuery(text string) (any, error) {
 	var root object
@@ -60,6 +63,9 @@ func compile(node any, path string) (_ any, err error) {
 			}
 		}
 	case object:
+		if name, _ := node["$vector"].(string); name != "" && len(node) == 1 {
+			return vectorSlot{pipeline.NewValue[[]float32](name)}, nil
+		}
 		keys := slices.Sorted(maps.Keys(node))
 		if slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, "$") }) {
 			s, isText, err := newSlot(node)
@@ -93,7 +99,7 @@ func newSlot(node object) (_ slot, isText bool, _ error) {
 	name, _ := node["$attribute"].(string)
 	for key := range node {
 		if name == "" || key != "$attribute" && key != "type" && key != "default" {
-			return nil, false, errors.New(`a placeholder is {"$request": "user" or "limit"}, or {"$attribute": name} with "type" and "default" if wanted`)
+			return nil, false, errors.New(`a placeholder is {"$request": "user" or "limit"}, {"$vector": name}, or {"$attribute": name} with "type" and "default" if wanted`)
 		}
 	}
 	kind, typed := node["type"]
@@ -124,11 +130,32 @@ func newSlot(node object) (_ slot, isText bool, _ error) {
 	}, isText, nil
 }
 
+// vectorsIn returns the vectors that a query's tree takes, by name.
+func vectorsIn(node any) map[string]pipeline.Value[[]float32] {
+	vectors := map[string]pipeline.Value[[]float32]{}
+	switch node := node.(type) {
+	case vectorSlot:
+		vectors[node.Name()] = node.Value
+	case []any:
+		for _, child := range node {
+			maps.Copy(vectors, vectorsIn(child))
+		}
+	case object:
+		for _, child := range node {
+			maps.Copy(vectors, vectorsIn(child))
+		}
+	}
+	return vectors
+}
+
 // bind returns a copy of a query's tree with its slots filled.
 func bind(node any, req *pipeline.Request, limit int) (_ any, err error) {
 	switch node := node.(type) {
 	case slot:
 		return node(req, limit)
+	case vectorSlot:
+		vector, _ := node.Get(req)
+		return vector, nil
 	case []any:
 		list := make([]any, len(node))
 		for i, child := range node {

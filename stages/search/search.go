@@ -17,8 +17,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -41,6 +43,9 @@ type Config struct {
 	//	{"$request": "limit"}    how many hits are wanted, as for the k of a knn
 	//	{"$attribute": "city"}
 	//	{"$attribute": "max_age", "type": "number", "default": 99}
+	//	{"$vector": "taste"}     a vector that a loader sets, such as [stages.PoolRecent]
+	//
+	// A request that lacks such a vector, or has one of zeros, is offered nothing.
 	Query string
 	// Tiebreak is a sortable field with a different value in each document. The default
 	// is "id". If it holds the item's [pipeline.ID] as a number, the engine orders equal
@@ -61,6 +66,7 @@ type source struct {
 	client  *Client
 	spec    pipeline.Spec
 	query   any
+	vectors map[string]pipeline.Value[[]float32] // those in query
 	path    string
 	breaker *breaker.Breaker
 	limit   experiment.Param[int]
@@ -92,6 +98,10 @@ func Source(client *Client, c Config) pipeline.Source {
 	default:
 		s.query, s.spec.Err = parseQuery(c.Query)
 	}
+	s.vectors = vectorsIn(s.query)
+	for _, name := range slices.Sorted(maps.Keys(s.vectors)) {
+		s.spec.Reads = append(s.spec.Reads, s.vectors[name])
+	}
 	return s
 }
 
@@ -99,7 +109,7 @@ func (s *source) Spec() pipeline.Spec { return s.spec }
 
 func (s *source) Retrieve(ctx context.Context, req *pipeline.Request, out *pipeline.Candidates) error {
 	want := s.limit.Get(req)
-	if want == 0 {
+	if want == 0 || s.lacksVector(req) {
 		return nil
 	}
 	want = out.Widen(max(want, req.Limit))
@@ -142,6 +152,18 @@ func (s *source) Retrieve(ctx context.Context, req *pipeline.Request, out *pipel
 		}
 		at = cursor{after: hits[len(hits)-1].Sort, read: at.read + len(hits), size: min(4*at.size, s.MaxHits)}
 	}
+}
+
+// lacksVector reports whether the query takes a vector that says nothing of the request.
+// An engine would refuse it, or match at random.
+func (s *source) lacksVector(req *pipeline.Request) bool {
+	for _, key := range s.vectors {
+		vector, _ := key.Get(req)
+		if !slices.ContainsFunc(vector, func(x float32) bool { return x != 0 }) {
+			return true
+		}
+	}
+	return false
 }
 
 // orderFor returns nil if the query's own order will do.
