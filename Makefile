@@ -23,7 +23,7 @@ INTEGRATION := go test -tags integration -run '^TestIntegration' -count 1 -timeo
 CLIENTS := ./dedupclient ./examples/integration ./ingest/kafka ./stages/kserve ./stages/search ./store/redis ./store/scylla
 WORKLOADS = $(filter-out $(CLIENTS),$(sort $(patsubst %/,%,$(dir $(shell grep -rl --include '*_test.go' '^func TestIntegration' .)))))
 
-.PHONY: test integration flink lint lint-python lint-java bench bench-trees generate
+.PHONY: test integration flink lint lint-python lint-java bench bench-trees bench-vectors generate
 
 test: ## Unit and end-to-end tests; needs only Go
 	go test $(RACE) $(value ARGS)
@@ -60,18 +60,22 @@ lint-python: $(PYTHON)
 lint-java:
 	$(MAVEN) test-compile checkstyle:check
 
-bench: bench-trees ## The figures in docs/performance.md; needs the servers of make integration
+bench: bench-trees bench-vectors ## The figures in docs/performance.md; needs the servers of make integration
 	WINNOW_TEST_PYTHON=$(BENCH_PYTHON) go test -tags integration -run '^$$' -bench . -benchmem -timeout 0 -p 1 $(value ARGS)
 
 bench-trees: $(BENCH_PYTHON) ## winnow score beside LightGBM, lleaves and TL2cgen; needs gcc
 	go build -o $(BIN)/winnow ./cmd/winnow
 	$(BENCH_PYTHON) stages/trees/testdata/compare.py $(BIN)/winnow $(BIN)/bench-trees
 
+bench-vectors: $(BENCH_PYTHON) ## The search for nearest items beside faiss
+	go build -o $(BIN)/measure-vectors ./stages/internal/ann/testdata/measure
+	$(BENCH_PYTHON) stages/internal/ann/testdata/compare.py $(BIN)/measure-vectors $(BIN)/bench-vectors
+
 generate: $(BUF)
 	GOBIN=$(BIN) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 	GOBIN=$(BIN) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 	cd proto && PATH="$(BIN):$$PATH" $(BUF) generate
-	go generate ./stages/trees/internal/forest
+	go generate ./stages/trees/internal/forest ./stages/internal/ann
 
 # The interpreter is a link, whose age make cannot tell, so a stamp stands for the install.
 $(BIN)/python/bin/python: $(BIN)/python/installed ;

@@ -1,6 +1,6 @@
 // Package stages holds ready-made stages, one a file.
 //
-//	loaders    UserVector, Pool, Intent
+//	loaders    UserVector, Pool, PoolRecent, Intent
 //	sources    Trending, Newest, Similar, SimilarToSeeds, Given, Nearest, List, Popular; package search
 //	excluders  DropSeen, Block, BlockListed
 //	hydrators  Fetch

@@ -3,6 +3,7 @@ package stages
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -21,7 +22,7 @@ type FanOuts interface {
 // list, such as the embeddings of the last items watched. It takes the list's first
 // pool.items, and passes over those with no vector. With none, into stays unset.
 func Pool(features FanOuts, list, vector string, into pipeline.Value[[]float32]) pipeline.Loader {
-	items := experiment.Int("pool.items", 50).Between(1, 10_000).About("items of the user's list whose vectors are pooled")
+	items := pooledItems()
 	spec := pipeline.Spec{Name: "pool", Writes: []pipeline.Key{into}, Params: params(items), Err: cmp.Or(
 		wantType(features, featureclient.User, list, pipeline.TypeList),
 		wantType(features, featureclient.Item, vector, pipeline.TypeVector),
@@ -36,6 +37,40 @@ func Pool(features FanOuts, list, vector string, into pipeline.Value[[]float32])
 		}
 		return nil
 	})
+}
+
+// PoolRecent is [Pool] over the user's latest items, of which [featureclient.RecentList] keeps 50.
+// It needs no job to write a vector or a list for each user, and follows each event at once.
+func PoolRecent(features ListsAndFeatures, vector string, into pipeline.Value[[]float32]) pipeline.Loader {
+	items := pooledItems()
+	spec := pipeline.Spec{
+		Name: "pool", Writes: keys(into), Params: params(items), Catalogue: catalogueOf(features),
+		Err: wantType(features, featureclient.Item, vector, pipeline.TypeVector),
+	}
+	return pipeline.LoaderFunc(spec, func(ctx context.Context, req *pipeline.Request) error {
+		recent, err := features.Lists(ctx, featureclient.RecentList(req.User))
+		if err != nil {
+			return err
+		}
+		ids := make([]pipeline.ID, min(len(recent[0]), items.Get(req)))
+		for i := range ids {
+			ids[i] = recent[0][i].ID
+		}
+		vectors := pipeline.Data{Name: vector, Type: pipeline.TypeVector}
+		if err := features.Read(ctx, featureclient.Item, ids, req.Now, &vectors); errors.Is(err, featureclient.ErrPartial) {
+			req.Degrade(err)
+		} else if err != nil {
+			return err
+		}
+		if mean := meanVector(vectors.Vectors); mean != nil {
+			into.Set(req, mean)
+		}
+		return nil
+	})
+}
+
+func pooledItems() experiment.Param[int] {
+	return experiment.Int("pool.items", 50).Between(1, 10_000).About("items of the user's list whose vectors are pooled")
 }
 
 type typer interface {

@@ -1,33 +1,40 @@
 package stages
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
-	"math"
 	"slices"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/stages/internal/ann"
 )
 
 // A NearestSource is the [Source] that [Nearest] returns.
 type NearestSource struct {
-	source Source
-	index  *Index
-	query  pipeline.Value[[]float32]
+	source  Source
+	index   *Index
+	query   pipeline.Value[[]float32]
+	exact   bool
+	origins []valueOrigin // of the values that By chooses
 }
 
 // Nearest offers the items of index whose vectors are most like a vector of the
-// request, such as that of [UserVector] or [Pool]. The search is exact: it compares
-// every item, in float32. The source score is the dot product or the cosine.
+// request, such as that of [UserVector] or [PoolRecent]. The source score is the dot
+// product or the cosine, in float32.
+//
+// The search is exact in an index of up to 65,536 items. In a larger one it is approximate,
+// and tuned to the vectors so that it finds 95% or more of the best. Either way it reads past
+// excluded items, to the end of the index if need be.
 //
 // A request with no vector, or one of zeros, is offered nothing. The stage fails
 // if the vector is not as long as those of the index, or the index was never filled.
 func Nearest(index *Index, query pipeline.Value[[]float32]) NearestSource {
 	s := newSource("nearest", nil, nil)
 	s.spec.Reads = keys(query)
-	return NearestSource{s, index, query}
+	return NearestSource{source: s, index: index, query: query}
 }
 
 // As is [Source.As].
@@ -42,99 +49,45 @@ func (s NearestSource) Limit(n int) NearestSource {
 	return s
 }
 
+// Exact returns a source that compares the request's vector with every item, however many there are.
+func (s NearestSource) Exact() NearestSource {
+	s.exact = true
+	return s
+}
+
 // Spec implements [pipeline.Stage].
 func (s NearestSource) Spec() pipeline.Spec { return s.source.Spec() }
 
 // Retrieve implements [pipeline.Source].
 func (s NearestSource) Retrieve(ctx context.Context, req *pipeline.Request, out *pipeline.Candidates) error {
-	// One matrix both finds and names the items, whatever replaces it meanwhile.
-	m := s.index.current.Load()
-	s.source.namer = m
+	// One filling both finds and names the items, whatever replaces it meanwhile.
+	f := s.index.current.Load()
+	s.source.namer = f
 	s.source.entries = func(ctx context.Context, req *pipeline.Request) (iter.Seq[featureclient.Entry], error) {
 		query, _ := s.query.Get(req)
 		switch {
-		case m == nil:
+		case f == nil:
 			return nil, fmt.Errorf("%w: the index has not been filled", pipeline.ErrUnavailable)
-		case len(m.ids) == 0 || !(dot(query, query) > 0):
+		case f.Len() == 0 || !isFinite(query) || dot(query, query) == 0:
 			return slices.Values([]featureclient.Entry(nil)), nil
-		case len(query) != m.dimension:
-			return nil, fmt.Errorf("%q has %d dimensions, and the index has %d", s.query.Name(), len(query), m.dimension)
+		case len(query) != f.Dimension():
+			return nil, fmt.Errorf("%q has %d dimensions, and the index has %d", s.query.Name(), len(query), f.Dimension())
 		}
-		scores := m.scores.Get().(*[]float32)
-		req.Recycle(func() { m.scores.Put(scores) })
-		err := m.scan(ctx, s.index.metric.prepare(nil, query), *scores)
-		return m.descending((*scores)[:len(m.ids)], 2*max(s.source.limit.Get(req), req.Limit)), err
-	}
-	return s.source.Retrieve(ctx, req, out)
-}
-
-// scan sets the score of every row, padding included.
-func (m *matrix) scan(ctx context.Context, query, scores []float32) error {
-	for block := range len(scores) / lanes {
-		if block%1024 == 0 && ctx.Err() != nil {
-			return ctx.Err()
+		among, err := s.chosen(ctx, req, f)
+		if err != nil {
+			return nil, err
 		}
-		scanBlock(query, m.blocks[block*len(query):], (*[lanes]float32)(scores[block*lanes:]))
-	}
-	return nil
-}
-
-// scanBlock keeps a sum for each row in a register: none waits for another, and
-// each number of the query is loaded once for them all.
-func scanBlock(query []float32, block [][lanes]float32, scores *[lanes]float32) {
-	var s0, s1, s2, s3, s4, s5 float32
-	block = block[:len(query)]
-	for i, q := range query {
-		v := &block[i]
-		s0 += q * v[0]
-		s1 += q * v[1]
-		s2 += q * v[2]
-		s3 += q * v[3]
-		s4 += q * v[4]
-		s5 += q * v[5]
-	}
-	*scores = [lanes]float32{s0, s1, s2, s3, s4, s5}
-}
-
-// descending yields the rows, best first. It sorts only the best k, and four times
-// as many whenever those run out, as they do when many are excluded.
-func (m *matrix) descending(scores []float32, k int) iter.Seq[featureclient.Entry] {
-	return func(yield func(featureclient.Entry) bool) {
-		for from := uint64(0); ; k *= 4 {
-			ranks := firstRanks(scores, from, min(k, len(scores)))
-			for _, rank := range ranks {
-				if row := uint32(rank); !yield(featureclient.Entry{ID: m.ids[row], Score: float64(scores[row])}) {
+		// A few spares save a second search when some of the best are excluded.
+		want := max(s.source.limit.Get(req), req.Limit)
+		nearest := f.Nearest(ctx, ann.Query{Vector: s.index.metric.prepare(query), Expected: want + want/4, Exact: s.exact, Among: among})
+		return func(yield func(featureclient.Entry) bool) {
+			for id, score := range nearest {
+				if !yield(featureclient.Entry{ID: id, Score: float64(score)}) {
 					return
 				}
-				from = rank + 1
 			}
-			if len(ranks) < k {
-				return
-			}
-		}
+		}, nil
 	}
-}
-
-// firstRanks returns the k lowest ranks that are at least from, in order. A rank
-// is a score and its row in one number, which is lower for a higher score.
-func firstRanks(scores []float32, from uint64, k int) []uint64 {
-	ranks, floor := make([]uint64, 0, 2*k), float32(-math.MaxFloat32)
-	for row, score := range scores {
-		if !(score >= floor) || score > math.MaxFloat32 { // a sum that overflowed is no score
-			continue
-		}
-		bits := math.Float32bits(score)
-		if bits>>31 == 0 {
-			bits ^= math.MaxInt32
-		}
-		if rank := uint64(bits)<<32 | uint64(row); rank >= from {
-			ranks = append(ranks, rank)
-		}
-		if len(ranks) == 2*k {
-			slices.Sort(ranks)
-			ranks, floor = ranks[:k], scores[uint32(ranks[k-1])]
-		}
-	}
-	slices.Sort(ranks)
-	return ranks[:min(k, len(ranks))]
+	// A search that ctx cut short must not pass for one that reached the end of the index.
+	return cmp.Or(s.source.Retrieve(ctx, req, out), ctx.Err())
 }

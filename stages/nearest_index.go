@@ -8,16 +8,15 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/stages/internal/ann"
 )
 
 // Limits of an [Index].
 const (
-	MaxIndexItems   = 1 << 20
-	MaxIndexNumbers = 1 << 28 // items × dimension, which is 1 GiB
+	MaxIndexItems   = 1 << 24
+	MaxIndexNumbers = 1 << 30 // items × dimension, which is 4 GiB
 )
 
 // A Metric is how an [Index] compares vectors.
@@ -29,17 +28,21 @@ const (
 	ByDot
 )
 
-// prepare appends v to dst in the form whose dot product is the metric.
-func (m Metric) prepare(dst, v []float32) []float32 {
-	scale := 1.0
-	if m == ByCosine {
-		scale = 1 / math.Sqrt(dot(v, v))
+// prepare returns v in the form whose dot product is the metric, or nil if it has none.
+// The result may be v itself.
+func (m Metric) prepare(v []float32) []float32 {
+	if m == ByDot {
+		return v
 	}
-	dst = slices.Grow(dst, len(v))
-	for _, x := range v {
-		dst = append(dst, float32(float64(x)*scale))
+	length := math.Sqrt(dot(v, v))
+	if length == 0 {
+		return nil
 	}
-	return dst
+	unit, scale := make([]float32, len(v)), 1/length
+	for i, x := range v {
+		unit[i] = float32(float64(x) * scale)
+	}
+	return unit
 }
 
 // An Embedding is an item and its vector.
@@ -51,30 +54,29 @@ type Embedding struct {
 // An Index holds vectors in memory, for [Nearest]. It is safe for concurrent use:
 // a request sees all of one filling, and never waits for the next.
 type Index struct {
-	metric  Metric
-	current atomic.Pointer[matrix]
+	metric    Metric
+	attribute string // by whose values the items are grouped, if any
+	current   atomic.Pointer[filling]
+
+	mu        sync.Mutex  // held while the index is filled
+	rereadsAt pipeline.ID // where the next Refresh starts to read indexed items again
 }
 
 // NewIndex returns an index that is yet to be filled.
 func NewIndex(metric Metric) *Index { return &Index{metric: metric} }
 
-// lanes is how many rows are scanned together. More would spill registers on amd64.
-const lanes = 6
-
-// A matrix is one filling of an index. It never changes.
-type matrix struct {
-	ids       []pipeline.ID          // ascending, so that equal scores order by id
-	texts     map[pipeline.ID]string // of the hashed ids
-	dimension int
-	blocks    [][lanes]float32 // number d of row r is at [r/lanes*dimension+d][r%lanes]
-	scores    sync.Pool        // of *[]float32, with room for whole blocks
+// A filling is what an index holds at one time. It never changes.
+type filling struct {
+	*ann.Index
+	texts   map[pipeline.ID]string     // of the hashed ids
+	byValue map[pipeline.ID]ann.Subset // the items with each value of the attribute
 }
 
 // Names implements [pipeline.Namer].
-func (m *matrix) Names(_ context.Context, ids []pipeline.ID) ([]string, error) {
+func (f *filling) Names(_ context.Context, ids []pipeline.ID) ([]string, error) {
 	names := make([]string, len(ids))
 	for i, id := range ids {
-		names[i] = m.texts[id]
+		names[i] = f.texts[id]
 	}
 	return names, nil
 }
@@ -83,38 +85,56 @@ func (m *matrix) Names(_ context.Context, ids []pipeline.ID) ([]string, error) {
 // and their vectors finite and of one length; after an error the index is as it
 // was. A vector of zeros has no cosine, and by that metric is never offered.
 func (x *Index) Replace(items []Embedding) error {
-	m := &matrix{ids: make([]pipeline.ID, len(items)), texts: map[pipeline.ID]string{}}
+	dimension := 0
 	if len(items) > 0 {
-		m.dimension = len(items[0].Vector)
+		dimension = len(items[0].Vector)
 	}
-	if err := checkIndexSize(len(items), m.dimension); err != nil {
+	if err := checkIndexSize(len(items), dimension); err != nil {
 		return err
 	}
-	ids, order := make([]pipeline.ID, len(items)), make([]int, len(items))
+	prepared, texts := make([]ann.Item, len(items)), map[pipeline.ID]string{}
 	for i, item := range items {
-		if err := item.check(m.dimension); err != nil {
+		if err := item.check(dimension); err != nil {
 			return fmt.Errorf("%w: item %.60q: %w", pipeline.ErrInvalid, item.ID, err)
 		}
-		ids[i], order[i] = pipeline.IDOf(item.ID), i
-	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(ids[a], ids[b]) })
-	blocks := (len(items) + lanes - 1) / lanes
-	m.blocks = make([][lanes]float32, blocks*m.dimension)
-	m.scores.New = func() any { return new(make([]float32, blocks*lanes)) }
-	var vector []float32
-	for row, i := range order {
-		if m.ids[row] = ids[i]; row > 0 && m.ids[row-1] == ids[i] {
-			return fmt.Errorf("%w: item %.60q is given twice", pipeline.ErrInvalid, items[i].ID)
-		}
-		if ids[i].Hashed() {
-			m.texts[ids[i]] = items[i].ID
-		}
-		vector = x.metric.prepare(vector[:0], items[i].Vector)
-		for d, number := range vector {
-			m.blocks[row/lanes*m.dimension+d][row%lanes] = number
+		id := pipeline.IDOf(item.ID)
+		prepared[i] = ann.Item{ID: id, Vector: x.metric.prepare(item.Vector)}
+		if id.Hashed() {
+			texts[id] = item.ID
 		}
 	}
-	x.current.Store(m)
+	slices.SortFunc(prepared, func(a, b ann.Item) int { return cmp.Compare(a.ID, b.ID) })
+	for i := 1; i < len(prepared); i++ {
+		if id := prepared[i].ID; id == prepared[i-1].ID {
+			return fmt.Errorf("%w: item %.60q is given twice", pipeline.ErrInvalid, cmp.Or(texts[id], fmt.Sprint(uint64(id))))
+		}
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.fill(context.Background(), slices.DeleteFunc(prepared, func(item ann.Item) bool { return item.Vector == nil }), texts, nil)
+}
+
+// fill makes items the whole of the index. They are in the order of their ids, so that equal
+// scores are too. texts has the hashed ids that the index does not have yet. groups may be nil.
+func (x *Index) fill(ctx context.Context, items []ann.Item, texts map[pipeline.ID]string, groups *valueGroups) error {
+	old := cmp.Or(x.current.Load(), &filling{})
+	index, err := ann.Build(ctx, items, old.Index)
+	if err != nil {
+		return err
+	}
+	next := &filling{Index: index, texts: old.texts}
+	if index != old.Index {
+		next.texts = texts
+		for _, item := range items {
+			if text, known := old.texts[item.ID]; known {
+				texts[item.ID] = text
+			}
+		}
+	}
+	if groups != nil {
+		next.byValue = groups.subsets(index, old)
+	}
+	x.current.Store(next)
 	return nil
 }
 
@@ -125,11 +145,14 @@ func (e Embedding) check(dimension int) error {
 	if len(e.Vector) != dimension {
 		return fmt.Errorf("its vector has %d dimensions, and the first has %d", len(e.Vector), dimension)
 	}
-	if square := dot(e.Vector, e.Vector); math.IsNaN(square) || math.IsInf(square, 0) {
+	if !isFinite(e.Vector) {
 		return fmt.Errorf("its vector of %d numbers is empty or not finite", dimension)
 	}
 	return nil
 }
+
+// isFinite reports whether v has numbers, and all are finite.
+func isFinite(v []float32) bool { return dot(v, v) <= math.MaxFloat64 }
 
 func checkIndexSize(items, dimension int) error {
 	if items > MaxIndexItems || items*dimension > MaxIndexNumbers {
@@ -137,44 +160,4 @@ func checkIndexSize(items, dimension int) error {
 			pipeline.ErrInvalid, MaxIndexItems, MaxIndexNumbers, items, dimension)
 	}
 	return nil
-}
-
-// NamedFeatures reads features and the text of ids. A [featureclient.Client] is one.
-type NamedFeatures interface {
-	Features
-	pipeline.Namer
-}
-
-// Load is [Index.Replace] with the item feature of each id, as of at. It passes
-// over items with no vector or no known text and, since the vectors of an attribute
-// may differ, those whose length is not the commonest.
-func (x *Index) Load(ctx context.Context, features NamedFeatures, feature string, ids []pipeline.ID, at time.Time) error {
-	if err := wantType(features, featureclient.Item, feature, pipeline.TypeVector); err != nil {
-		return err
-	}
-	var items []Embedding
-	counts, commonest := map[int]int{}, 0
-	for chunk := range slices.Chunk(ids, 2048) {
-		vectors := pipeline.Data{Name: feature, Type: pipeline.TypeVector}
-		if err := features.Read(ctx, featureclient.Item, chunk, at, &vectors); err != nil {
-			return fmt.Errorf("read %s: %w", feature, err)
-		}
-		names, err := features.Names(ctx, chunk)
-		if err != nil {
-			return fmt.Errorf("read the items' names: %w", err)
-		}
-		for i, v := range vectors.Vectors {
-			if len(v) == 0 || names[i] == "" {
-				continue
-			}
-			items = append(items, Embedding{names[i], v})
-			if counts[len(v)]++; counts[len(v)] > counts[commonest] {
-				commonest = len(v)
-			}
-		}
-		if err := checkIndexSize(counts[commonest], commonest); err != nil {
-			return err
-		}
-	}
-	return x.Replace(slices.DeleteFunc(items, func(e Embedding) bool { return len(e.Vector) != commonest }))
 }

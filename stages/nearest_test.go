@@ -90,7 +90,7 @@ func TestIndexRefusals(t *testing.T) {
 		"2 dimensions":  {good, {ID: "b", Vector: []float32{1, 2}}},
 		"not finite":    {{ID: "b", Vector: []float32{float32(math.Inf(1))}}},
 		"id is missing": {{Vector: good.Vector}},
-		"holds up to":   append([]stages.Embedding{{Vector: make([]float32, 1<<16)}}, make([]stages.Embedding, 1<<12)...),
+		"holds up to":   append([]stages.Embedding{{Vector: make([]float32, 1<<16)}}, make([]stages.Embedding, 1<<14)...),
 	} {
 		if err := index.Replace(items); !errors.Is(err, pipeline.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)

@@ -55,9 +55,7 @@ func builtInStages() []Kind {
 		Stage("user_vector", func(env Env, a struct{ Feature, Into string }) (pipeline.Stage, error) {
 			return stages.UserVector(env.Features, cmp.Or(a.Feature, defaultVector), queryKey(a.Into)), nil
 		}),
-		Stage("pool", func(env Env, a struct{ List, Feature, Into string }) (pipeline.Stage, error) {
-			return stages.Pool(env.Features, a.List, cmp.Or(a.Feature, defaultVector), queryKey(a.Into)), nil
-		}),
+		Stage("pool", newPool),
 		similarityStage("dot", stages.Dot),
 		similarityStage("cosine", stages.Cosine),
 		Stage("nearest", newNearest),

@@ -70,6 +70,7 @@ func TestScoringStages(t *testing.T) {
 			"{stage: compute, into: old, expr: 'float(now - at > params.age) * 3', params: {age: 1d}}",
 			"{stage: score, expr: d * params.w + old, params: {w: 2}}",
 		},
+		"b=4 []":     {"user_vector", "{stage: nearest, list: all, metric: dot, exact: true, by: lang, from: [request.lang]}", "{stage: score, expr: source.nearest}"},
 		"b=1 a=0 []": {"{stage: pool, list: last}", "{stage: nearest, name: near, list: all, metric: dot}", "{stage: score, expr: source.near}"},
 		"b=1.6 a=1.2 [kserve]": {
 			head, "{stage: kserve, address: '" + testproc.FreeAddr(t) + "', model: m, columns: [at], fallback: {stage: score, expr: 2 * source.nearest}}",
@@ -108,13 +109,20 @@ func TestScoringMistakes(t *testing.T) {
 		"{stage: compute, expr: '1'}":                                 "needs into",
 		"{stage: decay, column: at}":                                  "needs column and half_life",
 		"{stage: nearest, feature: lang}":                             "declare it as a vector",
+		"{stage: nearest, by: embedding, from: [request.x]}":          "declared as a label",
+		"{stage: nearest, by: lang}":                                  "by needs from",
+		"{stage: nearest, from: [request.lang]}":                      "from needs by",
 		"{stage: nearest, metric: l2}":                                "not cosine or dot",
 		"{stage: nearest, counter: events_1h}":                        "events_1h",
 		remote + "fallback: top}":                                     "must be a scorer",
 		remote + "fallback: {stage: score, expr: y}}":                 `it reads "y"`,
 		remote + "fallback: {stage: score, expr: '1', when: 'true'}}": "nor when",
-		"{stage: similar, to: seed}":                                  "must be history",
-		remote + "tls: {ca_file: absent.pem}}":                        "absent.pem",
+		remote + "tensors: [{name: x}]}":                              "either column",
+		remote + "tensors: [{query: taste, dimension: 2}]}":           `it reads "taste"`,
+		remote + "tensors: [{column: source.popular}]}":               "takes a vector or a label",
+		"{stage: search, engine: {url: 'http://127.0.0.1:1'}, index: i, query: {knn: {v: {vector: {$vector: taste}}}}}": `it reads "taste"`,
+		"{stage: similar, to: seed}":           "must be history",
+		remote + "tls: {ca_file: absent.pem}}": "absent.pem",
 	} {
 		if _, err := scoringFeed(t, "popular", stage); err == nil || !strings.Contains(err.Error(), "feed.yaml:2: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", stage, err, want)

@@ -32,16 +32,28 @@ func similarityStage(kind string, build func(pipeline.Value[[]float32], pipeline
 	})
 }
 
+func newPool(env Env, a struct{ List, Feature, Into string }) (pipeline.Stage, error) {
+	feature, into := cmp.Or(a.Feature, defaultVector), queryKey(a.Into)
+	if a.List == "" {
+		return stages.PoolRecent(env.Features, feature, into), nil
+	}
+	return stages.Pool(env.Features, a.List, feature, into), nil
+}
+
 type nearestArgs struct {
 	Name, Query, Feature, Metric string
 	Counter, List                string
 	Refresh                      time.Duration `yaml:",nonzero"`
 	Limit                        *int
+	By                           string
+	From                         []string
+	Exact                        bool
 }
 
 func newNearest(env Env, a nearestArgs) (pipeline.Stage, error) {
 	a.Name, a.Feature, a.Refresh = cmp.Or(a.Name, "nearest"), cmp.Or(a.Feature, defaultVector), cmp.Or(a.Refresh, time.Minute)
 	metric, known := map[string]stages.Metric{"": stages.ByCosine, "cosine": stages.ByCosine, "dot": stages.ByDot}[a.Metric]
+	wantsAll := a.List == "" && a.Counter == ""
 	typ, err := env.Features.TypeOf(featureclient.Item, a.Feature)
 	switch {
 	case err != nil:
@@ -52,6 +64,8 @@ func newNearest(env Env, a nearestArgs) (pipeline.Stage, error) {
 		return nil, fmt.Errorf("the metric is %q, not cosine or dot", a.Metric)
 	case a.Refresh < time.Second:
 		return nil, errors.New("refresh must be at least 1s")
+	case a.By == "" && a.From != nil:
+		return nil, errors.New("from needs by, the items' attribute")
 	case a.List != "" && a.Counter != "":
 		return nil, errors.New("nearest takes a counter or a list, not both")
 	case strings.ContainsAny(a.List, "{}"):
@@ -62,36 +76,54 @@ func newNearest(env Env, a nearestArgs) (pipeline.Stage, error) {
 			return nil, err
 		}
 	}
-	index := stages.NewIndex(metric)
-	env.Every("load the index of "+a.Name, a.Refresh, func(ctx context.Context, now time.Time) error {
-		return a.load(ctx, env, index, now)
-	})
+	index := stages.NewIndexBy(metric, a.By)
 	source := stages.Nearest(index, queryKey(a.Query)).As(a.Name)
+	if a.By != "" {
+		source = source.By(env.Features, stages.By{Attribute: a.By, From: a.From})
+	}
+	if err := source.Spec().Err; err != nil {
+		return nil, err // before the first load, which may be long
+	}
+	env.Every("load the index of "+a.Name, a.Refresh, func(ctx context.Context, now time.Time) error {
+		ids, all, err := a.itemsToIndex(ctx, env.Features, now)
+		if err != nil {
+			return err
+		}
+		if wantsAll && !all {
+			env.Logger.Warn("the index has only the most popular items, because the store's writer keeps no list of the others",
+				"stage", a.Name, "items", len(ids))
+		}
+		return index.Refresh(ctx, env.Features, a.Feature, ids, now)
+	})
 	if a.Limit != nil {
 		source = source.Limit(*a.Limit)
+	}
+	if a.Exact {
+		source = source.Exact()
 	}
 	return source, nil
 }
 
-// load fills the index with the vectors of the items in the stage's list or ranking.
-func (a nearestArgs) load(ctx context.Context, env Env, index *stages.Index, now time.Time) error {
-	var entries []featureclient.Entry
+// itemsToIndex returns the items in the stage's list or ranking. It reports whether those are
+// all the items that there are.
+func (a nearestArgs) itemsToIndex(ctx context.Context, features *featureclient.Client, now time.Time) (ids []pipeline.ID, all bool, _ error) {
+	add := func(e featureclient.Entry) bool {
+		ids = append(ids, e.ID)
+		return true
+	}
 	if a.List != "" {
-		lists, err := env.Features.Lists(ctx, a.List)
+		lists, err := features.Lists(ctx, a.List)
 		if err != nil {
-			return err
+			return nil, false, err
 		}
-		entries = lists[0]
-	} else {
-		top, err := env.Features.Top(ctx, a.Counter, now)
-		if err != nil {
-			return err
-		}
-		entries = slices.Collect(top)
+		slices.Values(lists[0])(add)
+		return ids, false, nil
 	}
-	ids := make([]pipeline.ID, len(entries))
-	for i, e := range entries {
-		ids[i] = e.ID
+	top, err := features.Top(ctx, a.Counter, now)
+	if err != nil {
+		return nil, false, err
 	}
-	return index.Load(ctx, env.Features, a.Feature, ids, now)
+	top(add)
+	reach, err := features.AfterTop(ctx, a.Counter, len(ids), add)
+	return ids, reach == featureclient.ReachedCatalogue, err
 }
