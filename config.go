@@ -69,6 +69,10 @@ type Config struct {
 	at     yamlfile.Node   // the whole file, which gives errors their lines; zero without one
 	path   string          // the file to watch for changes, if there is one
 	text   []byte          // what that file held
+
+	// withoutBuiltInCounters leaves the counters of the built-in feed out of the schema, where
+	// nothing would read them or nothing could count them.
+	withoutBuiltInCounters bool
 }
 
 // A FeedConfig holds the settings of one feed.
@@ -89,6 +93,10 @@ type EventsConfig struct {
 	Viewed []string `yaml:",nonzero"`
 	// Intrigued and Ignored list the actions that put an item in the pool of that name.
 	Intrigued, Ignored []string
+	// Negative lists the actions by which a user rejects an item, such as "dislike". Nothing is
+	// recommended to the user because of such an item, and the built-in feed takes the user
+	// out of its count.
+	Negative []string
 	// Similar chooses the events from which similar items are learned.
 	Similar SimilarConfig
 	// Retention is the age past which events leave the log in Data, with the views and signals

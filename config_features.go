@@ -12,19 +12,30 @@ import (
 )
 
 // Schema returns all the features of the service: the default ones, and those of
-// c.Features. A counter that has the name of a default one replaces it.
+// c.Features. If the config has no feed of its own, it adds the counters of the built-in feed.
+// A counter that has the name of a default or built-in one replaces it.
 func (c Config) Schema() featureclient.Schema {
 	schema := c.Features
 	schema.Counters = append(defaultCountersBeside(schema.Counters), schema.Counters...)
+	if c.servesBuiltInFeed() {
+		schema.Counters = append(schema.Counters, c.builtInFeedCounters()...)
+	}
+	if len(c.Events.Negative) > 0 {
+		schema.Counters = append(schema.Counters, featureclient.NegativeCounter(c.Events.Negative...))
+	}
 	return schema
 }
 
 // defaultCountersBeside returns the default counters that none of declared replaces.
 func defaultCountersBeside(declared []featureclient.Counter) []featureclient.Counter {
 	return slices.DeleteFunc(featureclient.DefaultSchema().Counters, func(builtIn featureclient.Counter) bool {
-		return slices.ContainsFunc(declared, func(c featureclient.Counter) bool {
-			return c.Name == builtIn.Name && cmp.Or(c.Entity, featureclient.Item) == featureclient.Item
-		})
+		return hasItemCounter(declared, builtIn.Name)
+	})
+}
+
+func hasItemCounter(counters []featureclient.Counter, name string) bool {
+	return slices.ContainsFunc(counters, func(c featureclient.Counter) bool {
+		return c.Name == name && cmp.Or(c.Entity, featureclient.Item) == featureclient.Item
 	})
 }
 

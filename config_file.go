@@ -92,6 +92,9 @@ func (c Config) validate() error {
 	if err := ingest.CheckSignals(c.Events.Intrigued, c.Events.Ignored); err != nil {
 		return invalidAt(c.at.Key("events").Key("ignored"), err)
 	}
+	if err := c.checkNegative(); err != nil {
+		return err
+	}
 	if err := c.Overload.guardConfig().Validate(); err != nil {
 		return invalidAt(c.at.Key("overload"), err)
 	}

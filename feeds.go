@@ -3,7 +3,6 @@ package winnow
 import (
 	"cmp"
 	"context"
-	_ "embed" // for the built-in feed
 	"errors"
 	"fmt"
 	"maps"
@@ -14,9 +13,6 @@ import (
 	"github.com/winnowfeed/winnow/stages"
 	"github.com/winnowfeed/winnow/stages/factory"
 )
-
-//go:embed default.yaml
-var builtInConfig []byte
 
 // A feedPlan is all that is needed to build one feed.
 type feedPlan struct {
@@ -59,10 +55,7 @@ func (c Config) planFeeds(o *options) ([]feedPlan, error) {
 	}
 
 	if c.stages != nil || len(plans) == 0 {
-		plan, err := c.topLevelFeed()
-		if err != nil {
-			return nil, err
-		}
+		plan := c.topLevelFeed()
 		if planned(plan.name) {
 			return nil, c.at.Key("pipeline").Errorf("feed %s has a pipeline here and another in Go; remove one", plan.name)
 		}
@@ -77,16 +70,13 @@ func (c Config) planFeeds(o *options) ([]feedPlan, error) {
 }
 
 // topLevelFeed plans the one feed of a simple config. Without stages it gets the built-in ones.
-func (c Config) topLevelFeed() (feedPlan, error) {
-	builtIn, err := ParseConfig("the built-in config", builtInConfig)
-	if err != nil {
-		return feedPlan{}, err
-	}
+func (c Config) topLevelFeed() feedPlan {
+	builtIn := builtInConfig()
 	settings := FeedConfig{Params: c.Params, Fields: c.Fields, stages: c.stages}
 	if settings.stages == nil {
 		settings.stages = builtIn.stages
 	}
-	return feedPlan{FeedConfig: settings, name: cmp.Or(c.Name, builtIn.Name), at: c.at}, nil
+	return feedPlan{FeedConfig: settings, name: cmp.Or(c.Name, builtIn.Name), at: c.at}
 }
 
 // applyTopLevelSettings gives the config's Params and Fields to its only feed. It refuses

@@ -103,6 +103,7 @@ func newFlinkPlan(ctx context.Context, cfg Config) (*flinkPlan, error) {
 	if err := p.connect(cfg); err != nil {
 		return nil, err
 	}
+	cfg.withoutBuiltInCounters = true // The job cannot count them, and the feed has a fallback.
 	schema, m, err := plannedManifest(ctx, cfg)
 	if err != nil {
 		return nil, err

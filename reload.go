@@ -106,7 +106,7 @@ func (s *Service) reload(ctx context.Context, want []byte) (err error) {
 		return err
 	}
 	clients := s.clients.Load()
-	if !reflect.DeepEqual(old.Features, next.Features) {
+	if !reflect.DeepEqual(old.Schema(), next.Schema()) {
 		if err := checkNothingLost(ctx, *old, next); err != nil {
 			return err
 		}

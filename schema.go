@@ -44,6 +44,8 @@ func checkNothingLost(ctx context.Context, old, next Config) error {
 	if old.Events.Retention == 0 {
 		return nil
 	}
+	// To give a config its first pipeline is no slip, though it drops the built-in feed's counters.
+	old.withoutBuiltInCounters = old.withoutBuiltInCounters || !next.servesBuiltInFeed()
 	_, before, err := plannedManifest(ctx, old)
 	if err != nil {
 		return err

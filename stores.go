@@ -143,6 +143,7 @@ func openLocal(cfg Config, o *options, localOpts ...embedded.Option) (*Stores, e
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
+	cfg.withoutBuiltInCounters = len(o.feeds) > 0
 	localOpts = append([]embedded.Option{embedded.WithLogger(o.log), embedded.WithEventRetention(cfg.Events.Retention)}, localOpts...)
 	if cfg.Data == "" {
 		localOpts = append(localOpts, embedded.InMemory())

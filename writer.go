@@ -80,7 +80,8 @@ func (s *Stores) checkStoredSchema(ctx context.Context) error {
 	if err != nil || !stored.Stored {
 		return err
 	}
-	_, builtIn, err := plannedManifest(ctx, s.cfg)
+	// A program with feeds of its own may drop the counters of the built-in feed.
+	_, builtIn, err := plannedManifest(ctx, Config{})
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func SimilarList(item pipeline.ID) string {
 }
 
 // RecentList names the user's last 50 distinct items. A score is the time of the
-// item's latest event, in Unix seconds.
+// item's latest event, in Unix seconds. See also [NegativeCounter].
 func RecentList(user string) string { return ranking.RecentPrefix + user }
 
 // Lists returns each named list, best first with ties by id, and nil where there
@@ -48,6 +48,15 @@ func (c *Client) Lists(ctx context.Context, names ...string) ([][]Entry, error) 
 	if i := slices.IndexFunc(names, notAList); i >= 0 {
 		return nil, fmt.Errorf("%w: list name %q is reserved", pipeline.ErrInvalid, names[i])
 	}
+	lists, err := c.listsAsKept(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	return lists, c.dropNegative(ctx, names, lists)
+}
+
+// listsAsKept returns the lists as the store has them.
+func (c *Client) listsAsKept(ctx context.Context, names []string) ([][]Entry, error) {
 	lists := make([][]Entry, len(names))
 	if c.live == nil {
 		return lists, c.loadEntries(ctx, names, lists)

@@ -16,7 +16,10 @@ import (
 // latest ones, of which it takes similar.seeds. Each seed gives its closest
 // neighbour 1 and the others their share of that, so that a popular seed does
 // not drown the rest; the source score is the mean over the seeds.
-func Similar(features Lists) Source {
+func Similar(features Lists) Source { return similarToHistory(features, nil) }
+
+// similarToHistory is Similar. It lets adjust, if that is set, replace the seeds' lists.
+func similarToHistory(features Lists, adjust func(context.Context, *pipeline.Request, [][]featureclient.Entry) error) Source {
 	seeds := experiment.Int("similar.seeds", 10).Between(1, 50).About("recent items whose neighbours are offered")
 	var blenders sync.Pool
 	s := newSource("similar", features, func(ctx context.Context, req *pipeline.Request) (iter.Seq[featureclient.Entry], error) {
@@ -29,6 +32,9 @@ func Similar(features Lists) Source {
 			names[i] = featureclient.SimilarList(recent[0][i].ID)
 		}
 		neighbours, err := features.Lists(ctx, names...)
+		if err == nil && adjust != nil {
+			err = adjust(ctx, req, neighbours)
+		}
 		return blend(&blenders, neighbours, nil), err
 	})
 	s.spec.Params = params(seeds)

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -93,6 +94,13 @@ func TestIntegrationEveryMovieLensUserGets25FreshPages(t *testing.T) {
 // The config comes after the import, so its counters are built from the log.
 func TestIntegrationMoviesExampleHidesAllThatWasRated(t *testing.T) {
 	srv := winnow.Serve(t, "--data", importMovies(t), "--config", "../../examples/movies/feed.yaml")
+	eventually(t, time.Minute, func() error { // No source has anything until the build is done.
+		var page struct{ Degraded []any }
+		if err := srv.Post("/v1/feed", object{"user": "stranger"}, &page); err != nil || len(page.Degraded) > 0 {
+			return fmt.Errorf("the degraded stages are %v: %w", page.Degraded, err)
+		}
+		return nil
+	})
 	pageThrough(t, srv.API, ratedWithin(t, 36500), 2)
 }
 

@@ -36,6 +36,7 @@ var (
 //
 //   - still is feeds with no events arriving. The baseline is the released build.
 //   - live follows each feed with an event on each of its 20 items. The baseline is the same.
+//     The case built-in serves the built-in config, and its baseline is loadFeed on this build.
 //   - events is events alone. The baseline is a Redis server, kept by hand: see redisEvents.
 //
 // The flags that begin with -live. change the sizes, the skew, the batches and the config.
@@ -44,13 +45,21 @@ func BenchmarkLive(b *testing.B) {
 	defer keepConnections()()
 	for _, mode := range []string{"still", "live"} {
 		for _, protocol := range protocols {
-			var baseline usage
+			var baseline, own usage
 			b.Run(mode+"/"+protocol.name+"/baseline", func(b *testing.B) {
 				baseline = w.measureFeeds(b, w.released(b), protocol.dial, mode == "live")
 			})
 			b.Run(mode+"/"+protocol.name+"/winnow", func(b *testing.B) {
-				reportShare(b, w.measureFeeds(b, winnow, protocol.dial, mode == "live"), baseline)
+				own = w.measureFeeds(b, winnow, protocol.dial, mode == "live")
+				reportShare(b, own, baseline)
 			})
+			if mode == "live" {
+				b.Run(mode+"/"+protocol.name+"/built-in", func(b *testing.B) {
+					builtIn := *w
+					builtIn.config = "{}"
+					reportShare(b, builtIn.measureFeeds(b, winnow, protocol.dial, true), own)
+				})
+			}
 		}
 	}
 	var baseline usage

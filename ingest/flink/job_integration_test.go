@@ -71,7 +71,7 @@ func newSite(t *testing.T, cql, broker string, format kafka.Format) *site {
 }
 
 func (s *site) features() *featureclient.Client {
-	return must(featureclient.New(s.store, s.cfg.Schema(), featureclient.WithStaleness(0), featureclient.WithRateLimit(0)))
+	return must(featureclient.New(s.store, jobSchema(s.cfg), featureclient.WithStaleness(0), featureclient.WithRateLimit(0)))
 }
 
 // send publishes the events that are new. Repeats go with no key, and so to any partition.

@@ -29,6 +29,10 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+// jobSchema returns what the job counts for a config from a file. That leaves out the counters
+// of the built-in feed, which cfg.Schema would add.
+func jobSchema(cfg winnow.Config) featureclient.Schema { return cfg.Features }
+
 func decimal(id pipeline.ID) string { return strconv.FormatUint(uint64(id), 10) }
 
 func TestVectorsOfValues(t *testing.T) {
@@ -143,7 +147,7 @@ func TestVectorsOfCounting(t *testing.T) {
 		local := must(embedded.Open("", embedded.InMemory()))
 		defer local.Close()
 		sent, clock := &tap{}, ingest.WithClock(func() time.Time { return time.UnixMilli(in.Now) })
-		writer := must(ingest.NewWriter(t.Context(), local, must(featureclient.New(local, cfg.Schema())), append(cfg.Events.WriterOptions(), clock, ingest.WithSharedHistory(sent))...))
+		writer := must(ingest.NewWriter(t.Context(), local, must(featureclient.New(local, jobSchema(cfg))), append(cfg.Events.WriterOptions(), clock, ingest.WithSharedHistory(sent))...))
 		must(local.CopyTo(t.Context(), sent.send))
 		for id, attributes := range in.Items {
 			must(0, writer.PutItems(t.Context(), []ingest.Item{{ID: id, Attributes: attributes}}))

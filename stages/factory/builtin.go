@@ -23,7 +23,7 @@ type listArgs struct {
 // builtInStages returns the kinds of stage that every registry starts with.
 func builtInStages() []Kind {
 	return []Kind{
-		Stage("trending", newTrending),
+		Stage("trending", newTrendingOrLadder),
 		Stage("popular", newPopular),
 		Stage("newest", newNewest),
 		Stage("following", newFollowing),
@@ -39,6 +39,7 @@ func builtInStages() []Kind {
 		Stage("block", newBlock),
 		Stage("known", func(env Env, _ noArgs) (pipeline.Stage, error) { return stages.Known(env.Features), nil }),
 		Stage("fetch", newFetch),
+		Stage("trend", newTrend),
 		Stage("where", newWhere),
 		setFilterStage("in_set", stages.InSet),
 		setFilterStage("not_in_set", stages.NotInSet),
@@ -83,14 +84,21 @@ func limited(source stages.Source, limit *int) (pipeline.Stage, error) {
 
 type similarArgs struct {
 	To    string
+	Users string
 	Limit *int
 }
 
 func newSimilar(env Env, a similarArgs) (pipeline.Stage, error) {
 	switch a.To {
 	case "", "history":
+		if a.Users != "" {
+			return limited(stages.SimilarByUsers(env.Features, a.Users), a.Limit)
+		}
 		return limited(stages.Similar(env.Features), a.Limit)
 	case "seeds":
+		if a.Users != "" {
+			return nil, errors.New("users goes only with to: history")
+		}
 		return limited(stages.SimilarToSeeds(env.Features), a.Limit)
 	}
 	return nil, fmt.Errorf("to is %q, and must be history (the user's latest items) or seeds (those in the request)", a.To)
