@@ -35,6 +35,12 @@ func WithSimilarActions(actions ...string) Option {
 // value of at least this.
 func WithSimilarMinValue(value float64) Option { return func(r *Rules) { r.SimilarMinValue = &value } }
 
+// WithSimilarHalfLife makes a co-visit weigh half as much with each halfLife of its age, so that
+// similar lists follow what users do lately. It is at least a minute. With 0, the default, none fades.
+func WithSimilarHalfLife(halfLife time.Duration) Option {
+	return func(r *Rules) { r.SimilarHalfLife = halfLife }
+}
+
 // WithSignals sets the actions that show a user to be intrigued by an item, and to have
 // ignored it; see [dedupclient.Intent]. By default there are none.
 func WithSignals(intrigued, ignored []string) Option {
@@ -89,6 +95,9 @@ func WithBuildProgress(report func(BuildProgress)) Option {
 func (r *Rules) check() error {
 	if v := r.SimilarMinValue; v != nil && (math.IsNaN(*v) || math.IsInf(*v, 0)) {
 		return fmt.Errorf("%w: the minimum value for similar items is not a finite number", pipeline.ErrInvalid)
+	}
+	if r.SimilarHalfLife != 0 && r.SimilarHalfLife < time.Minute {
+		return fmt.Errorf("%w: the half-life for similar items is %s, under the limit of 1m", pipeline.ErrInvalid, r.SimilarHalfLife)
 	}
 	return CheckSignals(r.Intrigued, r.Ignored)
 }

@@ -1,7 +1,9 @@
 package ingest_test
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"testing"
@@ -34,6 +36,72 @@ func TestSimilarCountsSharedUsers(t *testing.T) {
 			}
 		}
 		r.equal(item, r.list(featureclient.SimilarList(pipeline.IDOf(item))), ranked(want))
+	}
+}
+
+func TestSimilarFades(t *testing.T) {
+	const halfLife = 16 * time.Minute // Its ticks are minutes.
+	p, rng := newSite(t, newMemoryShared(t)).process(), rand.New(rand.NewPCG(3, 0))
+	users, items := texts("u", 12), texts("i", 21) // so few that every pair of a user's is near
+	var events []ingest.Event
+	for _, user := range users {
+		for _, item := range items {
+			if rng.IntN(2) == 0 {
+				events = append(events, view(user, item, start.Add(-time.Duration(rng.IntN(700))*time.Minute)))
+			}
+		}
+	}
+	rng.Shuffle(len(events), func(i, j int) { events[i], events[j] = events[j], events[i] })
+	// The first part is counted without fading, so the lists are built again.
+	for i, h := range []time.Duration{0, halfLife, halfLife} {
+		p.check(p.start("p", featureclient.Schema{}, ingest.WithSimilarHalfLife(h)))
+		p.check(p.send(events[i*len(events)/3 : (i+1)*len(events)/3]))
+	}
+
+	for _, item := range items {
+		want, latest := map[pipeline.ID]float64{}, 0.0
+		for _, a := range events {
+			for _, b := range events {
+				if a.User == b.User && a.Item == item && b.Item != item {
+					weight := math.Exp2(float64(max(a.Time.Sub(start), b.Time.Sub(start))) / float64(halfLife))
+					want[pipeline.IDOf(b.Item)] += weight
+					latest = max(latest, weight)
+				}
+			}
+		}
+		for _, store := range []featureclient.Store{p.local, p.shared} {
+			p.features = must(featureclient.New(store, featureclient.Schema{}))
+			list := p.list(featureclient.SimilarList(pipeline.IDOf(item)))
+			p.equal("neighbours of "+item, len(list), len(want))
+			for _, e := range list {
+				if math.Abs(e.Score/(want[e.ID]/latest)-1) > 1e-5 {
+					t.Fatalf("item %s has met %d with a weight of %v, want %v", item, e.ID, e.Score, want[e.ID]/latest)
+				}
+			}
+		}
+	}
+	err := p.start("p", featureclient.Schema{}, ingest.WithSimilarHalfLife(time.Second))
+	p.equal("a second is refused", errors.Is(err, pipeline.ErrInvalid), true)
+}
+
+func TestFadingLetsNewNeighboursReplaceAFullList(t *testing.T) {
+	r := newRig(t, featureclient.Schema{}, ingest.WithSimilarHalfLife(day))
+	var events []ingest.Event
+	meet := func(other int, at time.Time) {
+		user := fmt.Sprint(len(events))
+		events = append(events, view(user, "0", at), view(user, strconv.Itoa(other), at))
+	}
+	for i := range 200 * 10 {
+		meet(1+i%200, start.Add(-30*day))
+	}
+	for i := range 50 {
+		meet(1000+i, start)
+	}
+	r.write(events...)
+	for _, e := range r.list(featureclient.SimilarList(0))[:50] {
+		if e.ID < 1000 || math.Abs(e.Score-1) > 1e-5 {
+			t.Fatalf("%v is among the best 50, which should be today's with a weight of 1", e)
+		}
 	}
 }
 

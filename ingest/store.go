@@ -32,6 +32,8 @@ type Rules struct {
 	// similar lists. With none, all actions do.
 	ViewActions, SimilarActions []string
 	SimilarMinValue             *float64
+	// SimilarHalfLife, unless it is 0, makes the similar lists fade.
+	SimilarHalfLife time.Duration
 	// Intrigued and Ignored are the actions that are signals.
 	Intrigued, Ignored []string
 	// History takes the views and signals, unless it is nil and they stay in the store.

@@ -38,9 +38,10 @@ type rowChange struct {
 }
 
 type itemChange struct {
-	meetings []uint32 // the items that it has met, in order
+	meetings []uint32 // the items that it has met, in order, and any ticks
 	blocks   []uint64 // the positions in the log of its events
 	number   uint32
+	tick     uint32 // the last among the meetings, if they fade
 }
 
 type userChange struct {

@@ -171,6 +171,7 @@ func wantedPlan(rules *ingest.Rules, now int64) plan {
 	schema := rules.Features.Schema()
 	p := plan{History: wantedHistory(rules)}
 	p.Similar = similarPlan{Kept: true, Filter: foldedFilter(rules.SimilarActions, rules.SimilarMinValue, false)}
+	p.Similar.Filter.HalfLife = tile.HalfLife(rules.SimilarHalfLife.Milliseconds())
 	p.Similar.Hash = p.Similar.Filter.Hash()
 	for _, a := range schema.Attributes {
 		if a.Entity == featureclient.Item {

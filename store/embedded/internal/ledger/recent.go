@@ -101,23 +101,34 @@ func (s *state) covisit(r *record) {
 	if len(near) < 2 {
 		return
 	}
-	own := p.item(r.item)
+	if halfLife := s.Similar.Filter.HalfLife; halfLife > 0 {
+		p.meetFading(visit{r.millis, r.item}, near, halfLife)
+	} else {
+		p.meet(r.item, near)
+	}
+	if tracked {
+		for _, other := range near {
+			s.unsent.similar[other.item] = true
+		}
+	}
+}
+
+// meet pairs an item both ways with the others near it.
+func (p *pending) meet(item uint32, near []visit) {
+	own := p.item(item)
 	p.reserveMeetings(own, len(near))
 	for _, other := range near {
-		if other.item != r.item {
+		if other.item != item {
 			own.meetings = append(own.meetings, other.item)
 		}
 	}
 	for _, other := range near {
-		if other.item != r.item {
+		if other.item != item {
 			theirs := p.item(other.item)
 			if len(theirs.meetings) == cap(theirs.meetings) {
 				p.reserveMeetings(theirs, 1)
 			}
-			theirs.meetings = append(theirs.meetings, r.item)
-		}
-		if tracked {
-			s.unsent.similar[other.item] = true
+			theirs.meetings = append(theirs.meetings, item)
 		}
 	}
 }

@@ -169,12 +169,12 @@ func (s *state) finishSimilar(reads []similarRead, ids []pipeline.ID, found func
 	for i := range reads {
 		r := &reads[i]
 		if r.cached != nil {
-			t.slots, t.meetings = append(t.slots[:0], r.cached.slots...), r.cached.meetings
+			t = tally{append(t.slots[:0], r.cached.slots...), r.cached.meetings, r.cached.tallyClock}
 		} else if err := w.decode(&t, r.stored); err != nil {
 			return fmt.Errorf("similar list of item %d: %w", ids[r.item], err)
 		}
 		w.count(&t, r.meetings)
-		r.cached = &similarList{tally{slices.Clone(t.slots), t.meetings}, w.sorter.entries(&t, ids), r.taken}
+		r.cached = &similarList{tally{slices.Clone(t.slots), t.meetings, t.tallyClock}, w.sorter.entries(&t, ids), r.taken}
 		found(r.index, r.cached.entries)
 	}
 	s.locked(func() {
@@ -204,9 +204,18 @@ func (s *tallySorter) entries(t *tally, ids []pipeline.ID) []featureclient.Entry
 	for i, slot := range t.slots {
 		s.ids[i], s.counts[i] = ids[slot.item()], float64(slot.count())
 	}
+	if t.fades() {
+		latest := float64(t.weight(t.latest))
+		for i, slot := range t.slots {
+			s.counts[i] = float64(slot.weight()) / latest
+		}
+	}
 	entries := make([]featureclient.Entry, n)
 	for place, i := range s.sorter.Order(s.order[:n], s.counts[:n], s.ids[:n]) {
 		entries[place] = featureclient.Entry{ID: s.ids[i], Score: s.counts[i]}
+	}
+	for len(entries) > 0 && entries[len(entries)-1].Score == 0 { // It has faded away.
+		entries = entries[:len(entries)-1]
 	}
 	return entries
 }

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"encoding/binary"
+	"math"
 	"math/bits"
 	"slices"
 	"sync"
@@ -21,10 +22,12 @@ const similarLength = 200
 // so the outcome does not depend on when the meetings are counted.
 //
 // The stored form is an optional summary, which begins with a zero byte, and then each later
-// meeting as 1 more than the other item's number.
+// meeting as 1 more than the other item's number. The summary of a tally that fades begins with
+// two zero bytes and its clock.
 type tally struct {
 	slots    []slot
 	meetings uint64
+	tallyClock
 }
 
 // A slot has an item's number in its high half and a count in its low half, so that slots sort
@@ -60,10 +63,13 @@ func borrowTallier(pool *sync.Pool, items int) *tallier {
 // decode replaces t with a stored tally.
 func (w *tallier) decode(t *tally, value []byte) error {
 	in := wire.NewReader(value)
-	t.slots, t.meetings = t.slots[:0], 0
+	*t = tally{slots: t.slots[:0]}
 	if len(value) > 0 && value[0] == 0 {
 		in.Uvarint()
-		t.meetings = in.Uvarint()
+		if t.meetings = in.Uvarint(); t.meetings == 0 {
+			t.latest, t.current = uint32(in.Uvarint()), uint32(in.Uvarint())
+			t.meetings = in.Uvarint()
+		}
 		var item uint32
 		for range in.Index(similarLength + 1) {
 			item += in.Index(len(w.place) - int(item))
@@ -71,11 +77,12 @@ func (w *tallier) decode(t *tally, value []byte) error {
 		}
 	}
 	for w.tail = w.tail[:0]; in.More(); {
-		if next := in.Index(len(w.place) + 1); next > 0 {
-			w.tail = append(w.tail, next-1)
-		} else {
+		next := in.Uvarint() - 1
+		isTick := next > tickBit && next <= math.MaxUint32 && (t.fades() || t.meetings == 0 && (len(w.tail) == 0 || w.tail[0] > tickBit))
+		if !isTick && next >= uint64(len(w.place)) {
 			in.Fail()
 		}
+		w.tail = append(w.tail, uint32(next))
 	}
 	if err := in.Err(); err != nil {
 		return err
@@ -93,6 +100,10 @@ func (w *tallier) count(t *tally, others []uint32) {
 		w.place[s.item()] = uint8(i)
 	}
 	w.last = w.last[:0]
+	if t.fades() || others[0]&tickBit != 0 {
+		w.countFading(t, others)
+		return
+	}
 	for _, other := range others {
 		t.meetings++
 		switch i := int(w.place[other]); {
@@ -135,7 +146,10 @@ func (w *tallier) lastPlace(t *tally) int {
 // encode appends the summary of t.
 func (t *tally) encode(dst []byte) []byte {
 	sortByItem(t.slots)
-	dst = binary.AppendUvarint(binary.AppendUvarint(append(dst, 0), t.meetings), uint64(len(t.slots)))
+	if dst = append(dst, 0); t.fades() {
+		dst = binary.AppendUvarint(binary.AppendUvarint(append(dst, 0), uint64(t.latest)), uint64(t.current))
+	}
+	dst = binary.AppendUvarint(binary.AppendUvarint(dst, t.meetings), uint64(len(t.slots)))
 	var last uint32
 	for _, s := range t.slots {
 		dst, last = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(s.item()-last)), uint64(s.count())), s.item()
