@@ -34,6 +34,7 @@ func userSchema() featureclient.Schema {
 		{Name: "of_user", Entity: "user"},
 		{Name: "of_user_lately", Entity: "user", Window: time.Hour},
 		{Name: "of_pair", Entity: "user+item"},
+		{Name: "items_of_user", Entity: "user", OncePerUser: true},
 		{Name: "best_of_pair", Entity: "user+author", Aggregate: featureclient.Max},
 	}}
 }
@@ -151,7 +152,7 @@ func (s *userStore) profile(user string) string {
 	}
 	slices.Sort(facts)
 	return fmt.Sprintln(s.counts("user", "of_user", id), s.counts("user", "of_user_lately", id), s.counts("user+item", "of_pair", items...),
-		s.counts("user+author", "best_of_pair", authors...), recent, follows.IDs(), facts)
+		s.counts("user", "items_of_user", id), s.counts("user+author", "best_of_pair", authors...), recent, follows.IDs(), facts)
 }
 
 func (s *userStore) wantProfile(when, user, want string) {
