@@ -107,15 +107,14 @@ func (s *state) addToRow(key rowKey, to []*series, r *record, effect effect) {
 	change, cached := s.pending.row(key), s.rows.get(key)
 	before := cap(change.data)
 	for _, series := range to {
-		at, c, valued := series.place(minute), plain, series.Filter.Valued
+		at, c, shape := series.place(minute), plain, series.shape()
 		if series.Filter.HalfLife > 0 {
 			at, c = series.weigh(r)
-			valued = true
 		}
 		c = effect.on(c)
-		change.data = appendCell(appendGroupHead(change.data, series.Number, valued, 1), int64(at), c, valued)
+		change.data = appendCell(appendGroupHead(change.data, series.Number, shape, 1), int64(at), c, shape)
 		if cached != nil {
-			cached.timeline(series.Number, valued).add(at, c)
+			cached.timeline(series.Number, shape).add(at, c)
 		}
 		if series.Next.whole() {
 			s.unsent.markMinute(key, minute)
@@ -266,7 +265,7 @@ func (e *entity) appendTile(dst []byte, r *row, key tile.Key) []byte {
 			cells = append(cells, t.decayed().Cell(hash))
 		} else if t != nil && t.search(from) < t.search(to) {
 			c := t.between(from, to, true)
-			cells = append(cells, tile.Cell{Filter: hash, Count: uint64(c.count), Valued: t.valued, Sum: c.sum, Min: c.min, Max: c.max})
+			cells = append(cells, tile.Cell{Filter: hash, Count: uint64(c.count), Valued: t.valued(), Sum: c.sum, Min: c.min, Max: c.max})
 		}
 	}
 	// A tile with no cells replaces what a series that is no longer kept has left there.

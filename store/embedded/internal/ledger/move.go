@@ -99,7 +99,7 @@ func (all repairs) note(e *entity, from []*series, value pipeline.ID, r *record)
 		if job.values[value] = true; job.rows[id] == nil {
 			job.lost[id], job.rows[id] = &row{}, &row{}
 		}
-		job.lost[id].timeline(series.Number, series.Filter.Valued).add(series.place(r.minute()), r.cell())
+		job.lost[id].timeline(series.Number, series.shape()).add(series.place(r.minute()), r.cell())
 	}
 }
 
@@ -117,7 +117,7 @@ func (s *state) repairExtremes(ctx context.Context, all repairs) error {
 			for _, value := range values {
 				if remaining := job.rows[e.idFor(r, value)]; remaining != nil {
 					for _, series := range matched {
-						remaining.timeline(series.Number, series.Filter.Valued).add(series.place(r.minute()), r.cell())
+						remaining.timeline(series.Number, series.shape()).add(series.place(r.minute()), r.cell())
 					}
 				}
 			}

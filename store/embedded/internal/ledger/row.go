@@ -20,11 +20,32 @@ type row struct{ timelines []timeline }
 // running totals, so any stretch of time is the difference of two of them.
 type timeline struct {
 	series  uint32
-	valued  bool
+	shape   shape
 	minutes []int32
 	counts  []int64
-	values  []values // empty unless the series is valued
+	values  []values // empty if there are only counts
 }
+
+// A shape says which parts of a cell a series keeps.
+type shape uint8
+
+const (
+	onlyCounts shape = iota
+	withSums
+	withExtremes // and sums
+)
+
+func (s *series) shape() shape {
+	switch {
+	case s.Filter.HalfLife > 0:
+		return withSums
+	case s.Filter.Valued:
+		return withExtremes
+	}
+	return onlyCounts
+}
+
+func (t *timeline) valued() bool { return t.shape != onlyCounts }
 
 type values struct {
 	sum      tile.Sum // a running total
@@ -67,13 +88,13 @@ func (r *row) find(series uint32) *timeline {
 }
 
 // timeline returns the timeline of a series, to add to. It is valid until the next call.
-func (r *row) timeline(series uint32, valued bool) *timeline {
+func (r *row) timeline(series uint32, shape shape) *timeline {
 	if t := r.find(series); t != nil {
 		return t
 	}
 	r.timelines = slices.Grow(r.timelines, 1)[:len(r.timelines)+1]
 	t := &r.timelines[len(r.timelines)-1] // It may have memory from the row that was decoded before.
-	*t = timeline{series, valued, t.minutes[:0], t.counts[:0], t.values[:0]}
+	*t = timeline{series, shape, t.minutes[:0], t.counts[:0], t.values[:0]}
 	return t
 }
 
@@ -91,7 +112,7 @@ func (t *timeline) before(i int) (count int64, sum tile.Sum) {
 	if i == 0 {
 		return 0, sum
 	}
-	if t.valued {
+	if t.valued() {
 		sum = t.values[i-1].sum
 	}
 	return t.counts[i-1], sum
@@ -102,14 +123,14 @@ func (t *timeline) add(minute int32, c cell) {
 	if at == len(t.minutes) || t.minutes[at] != minute {
 		count, sum := t.before(at)
 		t.minutes, t.counts = slices.Insert(t.minutes, at, minute), slices.Insert(t.counts, at, count)
-		if t.valued {
+		if t.valued() {
 			t.values = slices.Insert(t.values, at, values{sum, math.Inf(1), math.Inf(-1)})
 		}
 	}
 	for i := at; i < len(t.counts); i++ {
 		t.counts[i] += c.count
 	}
-	if t.valued {
+	if t.valued() {
 		t.values[at].min, t.values[at].max = min(t.values[at].min, c.min), max(t.values[at].max, c.max)
 		for i := at; i < len(t.values); i++ {
 			t.values[i].sum = t.values[i].sum.Plus(c.sum)
@@ -131,7 +152,7 @@ func (t *timeline) span(from, to int, extremes bool) cell {
 	c := noEvents()
 	countBefore, sumBefore := t.before(from)
 	c.count, c.sum = t.before(to)
-	if c.count -= countBefore; !t.valued {
+	if c.count -= countBefore; !t.valued() {
 		return c
 	}
 	if c.sum = c.sum.Plus(sumBefore.Negated()); extremes {
@@ -158,13 +179,16 @@ func (r *row) decode(parts ...[]byte) error {
 	for _, part := range parts {
 		in := wire.NewReader(part)
 		for in.More() {
-			head := in.Uvarint()
-			t, minute := r.timeline(uint32(head>>1), head&1 == 1), int64(0)
-			for range in.Count() {
+			series, shape, minutes := readGroupHead(&in)
+			t, minute := r.timeline(series, shape), int64(0)
+			for range minutes {
 				minute += in.Varint()
 				c := cell{count: in.Varint()}
-				if t.valued {
-					c.values = values{tile.ReadSum(&in), math.Float64frombits(in.Uint64()), math.Float64frombits(in.Uint64())}
+				if shape != onlyCounts {
+					c.sum = tile.ReadSum(&in)
+				}
+				if shape == withExtremes {
+					c.min, c.max = math.Float64frombits(in.Uint64()), math.Float64frombits(in.Uint64())
 				}
 				t.add(int32(minute), c)
 			}
@@ -189,23 +213,43 @@ func (t *timeline) encode(dst []byte, from int) []byte {
 	if from == len(t.minutes) {
 		return dst
 	}
-	dst = appendGroupHead(dst, t.series, t.valued, len(t.minutes)-from)
+	dst = appendGroupHead(dst, t.series, t.shape, len(t.minutes)-from)
 	var last int32
 	for i := from; i < len(t.minutes); i++ {
-		dst, last = appendCell(dst, int64(t.minutes[i])-int64(last), t.span(i, i+1, true), t.valued), t.minutes[i]
+		dst, last = appendCell(dst, int64(t.minutes[i])-int64(last), t.span(i, i+1, true), t.shape), t.minutes[i]
 	}
 	return dst
 }
 
-func appendGroupHead(dst []byte, series uint32, valued bool, minutes int) []byte {
-	return binary.AppendUvarint(binary.AppendUvarint(dst, uint64(series)<<1|uint64(bitIf(valued, 1))), uint64(minutes))
+// appendGroupHead begins a group. No group is empty, so a 0 before its number of minutes is free
+// to say that it has no extremes.
+func appendGroupHead(dst []byte, series uint32, shape shape, minutes int) []byte {
+	if dst = binary.AppendUvarint(dst, uint64(series)<<1|uint64(bitIf(shape != onlyCounts, 1))); shape == withSums {
+		dst = append(dst, 0)
+	}
+	return binary.AppendUvarint(dst, uint64(minutes))
+}
+
+func readGroupHead(in *wire.Reader) (series uint32, _ shape, minutes int) {
+	head := in.Uvarint()
+	series, minutes = uint32(head>>1), in.Count()
+	switch {
+	case head&1 == 0:
+		return series, onlyCounts, minutes
+	case minutes == 0:
+		return series, withSums, in.Count()
+	}
+	return series, withExtremes, minutes
 }
 
 // appendCell appends one minute of a group, which is step minutes after the one before.
-func appendCell(dst []byte, step int64, c cell, valued bool) []byte {
+func appendCell(dst []byte, step int64, c cell, shape shape) []byte {
 	dst = binary.AppendVarint(binary.AppendVarint(dst, step), c.count)
-	if valued {
-		dst = binary.LittleEndian.AppendUint64(c.sum.Append(dst), math.Float64bits(c.min))
+	if shape != onlyCounts {
+		dst = c.sum.Append(dst)
+	}
+	if shape == withExtremes {
+		dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(c.min))
 		dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(c.max))
 	}
 	return dst
