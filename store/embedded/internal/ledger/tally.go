@@ -10,7 +10,11 @@ import (
 	"github.com/winnowfeed/winnow/internal/wire"
 )
 
-const similarLength = 200
+const (
+	similarLength = 200
+	// clockFollows comes before the length in the summary of a tally that fades. No length is so large.
+	clockFollows = similarLength + 1
+)
 
 // A tally counts how often an item has met others, and keeps the similarLength that it has
 // met most.
@@ -22,8 +26,7 @@ const similarLength = 200
 // so the outcome does not depend on when the meetings are counted.
 //
 // The stored form is an optional summary, which begins with a zero byte, and then each later
-// meeting as 1 more than the other item's number. The summary of a tally that fades begins with
-// two zero bytes and its clock.
+// meeting as 1 more than the other item's number.
 type tally struct {
 	slots    []slot
 	meetings uint64
@@ -66,12 +69,14 @@ func (w *tallier) decode(t *tally, value []byte) error {
 	*t = tally{slots: t.slots[:0]}
 	if len(value) > 0 && value[0] == 0 {
 		in.Uvarint()
-		if t.meetings = in.Uvarint(); t.meetings == 0 {
+		t.meetings = in.Uvarint()
+		length := in.Index(clockFollows + 1)
+		if length == clockFollows {
 			t.latest, t.current = uint32(in.Uvarint()), uint32(in.Uvarint())
-			t.meetings = in.Uvarint()
+			length = in.Index(similarLength + 1)
 		}
 		var item uint32
-		for range in.Index(similarLength + 1) {
+		for range length {
 			item += in.Index(len(w.place) - int(item))
 			t.slots = append(t.slots, newSlot(item, uint32(in.Uvarint())))
 		}
@@ -146,10 +151,11 @@ func (w *tallier) lastPlace(t *tally) int {
 // encode appends the summary of t.
 func (t *tally) encode(dst []byte) []byte {
 	sortByItem(t.slots)
-	if dst = append(dst, 0); t.fades() {
-		dst = binary.AppendUvarint(binary.AppendUvarint(append(dst, 0), uint64(t.latest)), uint64(t.current))
+	if dst = binary.AppendUvarint(append(dst, 0), t.meetings); t.fades() {
+		dst = binary.AppendUvarint(dst, clockFollows)
+		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(t.latest)), uint64(t.current))
 	}
-	dst = binary.AppendUvarint(binary.AppendUvarint(dst, t.meetings), uint64(len(t.slots)))
+	dst = binary.AppendUvarint(dst, uint64(len(t.slots)))
 	var last uint32
 	for _, s := range t.slots {
 		dst, last = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(s.item()-last)), uint64(s.count())), s.item()
