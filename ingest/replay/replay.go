@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
@@ -76,16 +78,19 @@ func (r *Replay) Run(ctx context.Context) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	trend, err := s.tuneTrend(ctx, r.ViewWindow)
-	if err != nil {
-		return nil, err
-	}
-	trending := s.trendingPages(trend, r.ViewWindow, s.visits)
-	err = s.each(ctx, func(i int, v *visit, req pipeline.Request) error {
-		s.trending.add(v, trending[i], s.viewed[v.user])
-		return s.ask(ctx, v, req)
+	// The trending baseline needs only the plan, so it runs beside the feed.
+	var trend Trend
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		if trend, err = s.tuneTrend(ctx, r.ViewWindow); err == nil {
+			s.judgeTrend(trend, r.ViewWindow, s.trending)
+		}
+		return err
 	})
-	if err != nil {
+	group.Go(func() error {
+		return s.each(ctx, func(v *visit, req pipeline.Request) error { return s.ask(ctx, v, req) })
+	})
+	if err := group.Wait(); err != nil {
 		return nil, err
 	}
 	result := s.result()
@@ -107,11 +112,11 @@ func (r *Replay) newSession(ctx context.Context) (*session, error) {
 }
 
 // each brings the world to the start of each visit in turn, and calls ask with its request.
-func (s *session) each(ctx context.Context, ask func(i int, v *visit, req pipeline.Request) error) error {
+func (s *session) each(ctx context.Context, ask func(v *visit, req pipeline.Request) error) error {
 	next, stop := iter.Pull2(s.Events.All())
 	defer stop()
 	s.next = next
-	for i, v := range s.visits {
+	for _, v := range s.visits {
 		for ; len(s.updates) > 0 && s.updates[0].Time.Before(v.start); s.updates = s.updates[1:] {
 			if err := s.update(ctx, s.updates[0]); err != nil {
 				return err
@@ -128,7 +133,7 @@ func (s *session) each(ctx context.Context, ask func(i int, v *visit, req pipeli
 		if s.Attributes != nil {
 			req.Attributes = s.Attributes(v.user, v.start)
 		}
-		if err := ask(i, v, req); err != nil {
+		if err := ask(v, req); err != nil {
 			return fmt.Errorf("the request of user %q at %s: %w", v.user, v.start.Format(time.RFC3339), err)
 		}
 	}

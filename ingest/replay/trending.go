@@ -15,7 +15,7 @@ const practiceRequests = 1500
 
 // halfLives are round durations, each about three times the last.
 var halfLives = []time.Duration{
-	time.Minute, 3 * time.Minute, 10 * time.Minute, 20 * time.Minute, time.Hour, 3 * time.Hour, 8 * time.Hour,
+	20 * time.Second, time.Minute, 3 * time.Minute, 10 * time.Minute, 20 * time.Minute, time.Hour, 3 * time.Hour, 8 * time.Hour,
 	duration.Day, 3 * duration.Day, 10 * duration.Day, 30 * duration.Day, 120 * duration.Day, 365 * duration.Day,
 	1000 * duration.Day, 3650 * duration.Day, 10_000 * duration.Day, 36_500 * duration.Day,
 }
@@ -76,6 +76,22 @@ func (p *plan) tuneTrend(ctx context.Context, window ViewWindow) (Trend, error) 
 func halfLivesWithin(seconds float64) []time.Duration {
 	n, _ := slices.BinarySearchFunc(halfLives, seconds, func(h time.Duration, s float64) int { return cmp.Compare(h.Seconds(), s) })
 	return halfLives[:min(n+1, len(halfLives))]
+}
+
+// judgeTrend adds the baseline's pages for the visits of the span to a tally.
+func (p *plan) judgeTrend(trend Trend, window ViewWindow, into *tally) {
+	viewed, counted := map[string]idSet{}, map[string]int{} // by user
+	for i, page := range p.trendingPages(trend, window, p.visits) {
+		v := p.visits[i]
+		if viewed[v.user] == nil {
+			viewed[v.user] = idSet{}
+		}
+		for _, place := range v.views[counted[v.user]:] {
+			viewed[v.user][p.items[p.log[place].item]] = true
+		}
+		counted[v.user] = len(v.views)
+		into.add(v, page, viewed[v.user])
+	}
 }
 
 // trendingPages returns the baseline's page for each of the visits, which are in time order.

@@ -34,6 +34,9 @@ type Outcome struct {
 
 // Try is [Replay.Run] for trials. It uses neither Baseline, Arms nor Rows.
 func (r *Replay) Try(ctx context.Context, trials Trials) error {
+	if len(trials.Params) == 0 {
+		return nil
+	}
 	s, err := r.newSession(ctx)
 	if err != nil {
 		return err
@@ -41,7 +44,7 @@ func (r *Replay) Try(ctx context.Context, trials Trials) error {
 	if trials.MaxRequests > 0 {
 		s.visits = sample(s.visits, trials.MaxRequests)
 	}
-	return s.each(ctx, func(_ int, v *visit, req pipeline.Request) error {
+	return s.each(ctx, func(v *visit, req pipeline.Request) error {
 		ideal := v.idealGain()
 		for i, params := range trials.Params {
 			req.Params, req.Detail = params, trials.Detail

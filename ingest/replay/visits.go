@@ -24,6 +24,9 @@ const (
 	practiceShare = 0.2
 )
 
+// ErrNoVisits is the error of a replay whose span is too narrow for its events.
+var ErrNoVisits = errors.New("no visit begins in the span, so there is nothing to ask: widen it with --from")
+
 // Events can be read, in time order, more than once. A files.Sorted is one.
 type Events interface {
 	Len() int
@@ -156,7 +159,7 @@ func (r *Replay) newPlan(ctx context.Context) (*plan, error) {
 	}
 	began := len(p.visits)
 	if began == 0 {
-		return nil, errors.New("no visit begins in the span, so there is nothing to ask: widen it with --from")
+		return nil, ErrNoVisits
 	}
 	pointless := func(v *visit) bool { return len(v.grades) == 0 }
 	p.visits, p.practice = slices.DeleteFunc(p.visits, pointless), slices.DeleteFunc(p.practice, pointless)

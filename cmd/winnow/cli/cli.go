@@ -78,6 +78,7 @@ func Command(opts ...Option) *cobra.Command {
 		a.checkCommand(),
 		a.paramsCommand(),
 		a.replayCommand(),
+		a.tuneCommand(),
 		rowsCommand(),
 		reportCommand(),
 		a.migrateCommand(),
