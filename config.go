@@ -108,6 +108,8 @@ type EventsConfig struct {
 type SimilarConfig struct {
 	Actions  []string `yaml:",nonzero"`
 	MinValue *float64 `yaml:"min_value"`
+	// HalfLife, if it is set, makes co-visits fade; see [ingest.WithSimilarHalfLife].
+	HalfLife time.Duration `yaml:"half_life"`
 }
 
 // WriterOptions returns the options that have an [ingest.Writer] treat events as a
@@ -117,6 +119,7 @@ func (e EventsConfig) WriterOptions() []ingest.Option {
 		ingest.WithViewActions(e.Viewed...),
 		ingest.WithSignals(e.Intrigued, e.Ignored),
 		ingest.WithSimilarActions(e.Similar.Actions...),
+		ingest.WithSimilarHalfLife(e.Similar.HalfLife),
 	}
 	if least := e.Similar.MinValue; least != nil {
 		opts = append(opts, ingest.WithSimilarMinValue(*least))

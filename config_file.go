@@ -3,6 +3,7 @@ package winnow
 import (
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/internal/yamlfile"
@@ -88,6 +89,9 @@ func (c Config) validate() error {
 	}
 	if c.Events.Retention < 0 {
 		return c.at.Key("events").Key("retention").Errorf("retention is negative; leave it out to keep events for ever")
+	}
+	if h := c.Events.Similar.HalfLife; h != 0 && h < time.Minute {
+		return c.at.Key("events").Key("similar").Key("half_life").Errorf("half_life is under a minute; leave it out for co-visits that never fade")
 	}
 	if err := ingest.CheckSignals(c.Events.Intrigued, c.Events.Ignored); err != nil {
 		return invalidAt(c.at.Key("events").Key("ignored"), err)

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/winnowfeed/winnow"
+	"github.com/winnowfeed/winnow/ingest"
 )
 
 func TestTheFlinkPlanRefusesCountersThatTheJobCannotKeep(t *testing.T) {
@@ -20,5 +22,16 @@ func TestTheFlinkPlanRefusesCountersThatTheJobCannotKeep(t *testing.T) {
 		if _, err := winnow.FlinkPlan(t.Context(), cfg); !strings.Contains(fmt.Sprint(err), `"mine", which `+want) {
 			t.Errorf("with %s, got %v, want %q", keys, err, want)
 		}
+	}
+}
+
+func TestAConfigMakesCoVisitsFade(t *testing.T) {
+	cfg, _ := configFile(t, "events: {similar: {half_life: 2d}}")
+	var rules ingest.Rules
+	for _, option := range cfg.Events.WriterOptions() {
+		option(&rules)
+	}
+	if rules.SimilarHalfLife != 48*time.Hour {
+		t.Errorf("the writer's half-life is %s, want two days", rules.SimilarHalfLife)
 	}
 }
