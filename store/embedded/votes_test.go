@@ -73,7 +73,7 @@ func TestVotesChangeWhileTheyAreBuilt(t *testing.T) {
 	s.features, err = featureclient.New(s.Store, likesSchema("item", "author"))
 	check(t, err)
 	done := make(chan struct{})
-	s.writer, err = ingest.NewWriter(ctx, s.Store, s.features, ingest.WithClock(func() time.Time { return now }), ingest.WithBackgroundBuild(),
+	s.writer, err = ingest.NewWriter(ctx, s.Store, s.features, ingest.WithClock(func() time.Time { return now }), ingest.WithBackgroundBuild(0),
 		ingest.WithBuildProgress(func(p ingest.BuildProgress) {
 			if p.Done {
 				close(done)
