@@ -30,10 +30,8 @@ func generatedStories(t *testing.T, spoiledFrom int) string {
 func tuned(t *testing.T, args ...string) (path, config, printed string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "tuned.yaml")
-	printed, err := inProcess(t, "", append([]string{"tune", "--out", path}, args...)...)
-	if err != nil {
-		t.Fatalf("%v, after\n%s", err, printed)
-	}
+	// This runs the built program, since the race detector makes a search take minutes.
+	printed = winnow.Run(t, append([]string{"tune", "--out", path}, args...)...)
 	return path, string(must(os.ReadFile(path))), printed
 }
 
