@@ -43,7 +43,7 @@ type Rules struct {
 	BuildInBackground bool
 	// BuildFirst is how many events and rows such a build handles before Claim returns.
 	BuildFirst int
-	Progress          func(BuildProgress)
+	Progress   func(BuildProgress)
 }
 
 // A Ledger is a [Store] in the hands of its one writer. It takes input that is already valid.
