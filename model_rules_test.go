@@ -175,7 +175,7 @@ func (m *model) checkPages(u *modelUser, calls []*call) error {
 			case u.seen[item] != "":
 				return fmt.Errorf("%s is a repeat, after %s: %v", id, u.seen[item], c)
 			case !c.suits(u, item):
-				return fmt.Errorf("%s is blocked, or not for this feed: %v", id, c)
+				return fmt.Errorf("%s, whose removal took %v, is blocked or not for this feed during %v: %v", id, item.removed, c.period, c)
 			}
 			u.seen[item], u.sent = c.ID, append(u.sent, item)
 		}

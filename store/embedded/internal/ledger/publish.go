@@ -113,15 +113,17 @@ func (s *state) publish(ctx context.Context) error {
 			return err // Unlike a failure to send, this is not harmless.
 		}
 		u, err = newUnsent(0), out.addEverything(ctx)
-	} else {
-		err = out.addUnsent(ctx, u)
 	}
+	// An item's times go before the lists that offer it, and its deletion before the loss of its attributes.
 	next := newUnsent(len(s.items.dates))
-	if err == nil { // An item's times go before the lists that offer it.
+	if err == nil {
 		next.sentSchedule, err = out.addSchedule(ctx, u.sentSchedule)
 	}
 	if err == nil && next.sentSchedule != u.sentSchedule {
 		err = out.flush(ctx)
+	}
+	if err == nil && s.unsent != nil {
+		err = out.addUnsent(ctx, u)
 	}
 	if err == nil {
 		err = out.addCatalogue(ctx, u.firstItem)
