@@ -150,7 +150,7 @@ func (a *admin) checkSchema(ctx context.Context) (map[string]time.Duration, erro
 }
 
 func (a *admin) missingTable(ttls map[string]time.Duration) string {
-	for _, t := range slices.Concat(a.tables(), []table{{name: versionsTable}}, featureTables()) {
+	for _, t := range slices.Concat(a.tables(), []table{{name: versionsTable}, {name: changesTable}, {name: changeHeadsTable}}, featureTables()) {
 		if _, ok := ttls[t.name]; !ok {
 			return t.name
 		}

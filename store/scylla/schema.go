@@ -24,7 +24,13 @@ const (
 	namesTable      = "names"
 	cellsTable      = "cells"
 	ownerTable      = "owner"
+
+	changesTable     = "changes"
+	changeHeadsTable = "change_heads"
 )
+
+// changeRetention is how long the table of changes keeps a row.
+const changeRetention = 10 * time.Minute
 
 // featureTables lists the tables whose rows are overwritten and read by name.
 func featureTables() []table {
@@ -87,6 +93,7 @@ func (d dialect) migrations() []migration {
 			d.createTable(historyTable(ignoredTable, d.SignalTTL)),
 		}},
 		{"served pages", []string{d.createTable(historyTable(servedTable, dedupclient.ServedRetention))}},
+		{"changes to features", []string{d.createChanges(), d.createChangeHeads()}},
 	}
 }
 
@@ -124,13 +131,40 @@ func (d dialect) record(version int, m migration) string {
 const spareReplica = "speculative_retry = '25ms'"
 
 func (d dialect) createTable(t table) string {
-	cql := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (\n  %s\n) WITH CLUSTERING ORDER BY (%s)\n  AND %s\n  AND %s",
-		d.qualify(t.name), t.columns, t.order, spareReplica, t.expiry())
-	if d.hasTablets {
-		// The other mode ignores gc_grace_seconds and waits for a repair.
-		cql += scyllaOnly + "tombstone_gc = {'mode': 'timeout'}"
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (\n  %s\n) WITH CLUSTERING ORDER BY (%s)\n  AND %s\n  AND %s%s;",
+		d.qualify(t.name), t.columns, t.order, spareReplica, t.expiry(), d.timedTombstones())
+}
+
+// timedTombstones returns the clause with which ScyllaDB drops a tombstone after
+// gc_grace_seconds, as Cassandra does. Its other mode waits for a repair.
+func (d dialect) timedTombstones() string {
+	if !d.hasTablets {
+		return ""
 	}
-	return cql + ";"
+	return scyllaOnly + "tombstone_gc = {'mode': 'timeout'}"
+}
+
+// createChanges needs no grace period: no row is overwritten or deleted, and each
+// expires at the same moment on every replica, so none can come back.
+func (d dialect) createChanges() string {
+	return fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s (
+  stream bigint, block bigint, number bigint, value blob, PRIMARY KEY ((stream, block), number)
+) WITH %s
+  AND default_time_to_live = %d
+  AND gc_grace_seconds = 0
+  AND compaction = {'class': 'TimeWindowCompactionStrategy', 'compaction_window_unit': 'MINUTES', 'compaction_window_size': 1}%s;`,
+		d.qualify(changesTable), spareReplica, roundUp(changeRetention, time.Second), d.timedTombstones())
+}
+
+// createChangeHeads keeps the grace period short, because every read takes a whole
+// partition and so steps over the heads that have expired.
+func (d dialect) createChangeHeads() string {
+	return fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s (
+  scope text, stream bigint, run text, number bigint, PRIMARY KEY (scope, stream)
+) WITH %s
+  AND gc_grace_seconds = %d
+  AND compaction = {'class': 'LeveledCompactionStrategy'}%s;`,
+		d.qualify(changeHeadsTable), spareReplica, roundUp(changeRetention, time.Second), d.timedTombstones())
 }
 
 // createLeveled picks the compaction that keeps an overwritten row in few files.

@@ -109,7 +109,7 @@ func (r rig) migrate(t *testing.T) {
 	r.exec(t, "DROP TABLE %s.viewed", cfg.Keyspace)
 	refused(".viewed")
 	applies("applied migration 1: sent and viewed history", "applied migration 2: features", "applied migration 3: intent signals",
-		"applied migration 4: served pages")
+		"applied migration 4: served pages", "applied migration 5: changes to features")
 
 	cfg.SentTTL = 7 * time.Hour
 	if got := open(t, cfg).HistoryRetention(sent); got != scylla.DefaultSentTTL {
