@@ -38,7 +38,7 @@ endif
 
 flink: $(FLINK_JAR) ## The Flink job, with its unit tests; needs Java 17 and Maven
 
-ingest/flink/target/winnow-flink.jar: $(shell find ingest/flink/pom.xml ingest/flink/src ingest/flink/testdata)
+ingest/flink/target/winnow-flink.jar: $(shell find ingest/flink/pom.xml ingest/flink/src ingest/flink/testdata proto/winnow/v1/ingest.proto)
 	$(MAVEN) package
 
 # The linter caches findings by content but names them by absolute path. A cache shared with a
