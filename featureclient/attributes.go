@@ -79,13 +79,13 @@ func (c *Client) NeedsNumbers(entity, name string) bool {
 	return needed
 }
 
-func (c *Client) readAttributes(ctx context.Context, entity string, ids []pipeline.ID, columns []*pipeline.Data) error {
+func (c *Client) readAttributes(ctx context.Context, source rowSource, entity string, ids []pipeline.ID, columns []*pipeline.Data) error {
 	names := make([]string, len(columns))
 	for j, d := range columns {
 		names[j] = d.Name
 	}
 	picker := c.declared[entity].Picker(names...)
-	return c.store.ReadAttributes(ctx, entity, ids, func(i int, row []byte) error {
+	return source.ReadAttributes(ctx, entity, ids, func(i int, row []byte) error {
 		texts, err := picker.Pick(row)
 		if err != nil {
 			return fmt.Errorf("attributes of %s %d: %w", entity, ids[i], err)

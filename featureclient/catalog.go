@@ -45,9 +45,10 @@ type counter struct {
 	numerator, denominator *counter
 
 	// The rest is for a ranked counter.
-	top       string
-	shards    []string
-	rescoring chan struct{} // a lock that a caller can stop waiting for
+	top        string
+	shards     []string
+	rescoring  chan struct{} // a lock that a caller can stop waiting for
+	lastRanked atomic.Int64  // the time of the last read of its lists, in Unix milliseconds
 }
 
 func newCatalog(schema Schema) catalog {

@@ -53,7 +53,8 @@ type Client struct {
 	schema Schema
 	catalog
 	families
-	views *lru.Cache[string, *view]
+	views     *lru.Cache[string, *view]
+	copyViews map[string]*copyViews // by entity
 	// listKeys has what the manifest calls each of the schema's lists by attribute.
 	listKeys map[listChoice]string
 	// numbers holds the undeclared attributes that pipelines read as numbers, by attr.Key.
@@ -69,13 +70,16 @@ type connection struct {
 	exclusive bool      // no other process writes the store
 	staleness time.Duration
 	started   time.Time
+	follower  *follower // nil unless the store has a log
 	limiter   *hotkey.Limiter[uint64]
 
-	rows    *rowCache
-	loads   chan struct{}
-	lookups sync.Pool
-	lists   *listCache
-	names   *lru.Cache[pipeline.ID, string]
+	rows *rowCache
+	// loads and copyLoads each bound the loads under way. They are apart because one of finished
+	// rows waits for those of its copies.
+	loads, copyLoads chan struct{}
+	lookups          sync.Pool
+	lists            *listCache
+	names            *lru.Cache[pipeline.ID, string]
 	// elements holds the texts in the list attributes that were read lately.
 	elements *lru.Cache[pipeline.ID, string]
 	flights  singleflight.Group
@@ -108,8 +112,8 @@ func metered[T any](ctx context.Context, meter *T) *T {
 type Option func(*Client)
 
 // WithStaleness bounds how old a cached value or list can be, where another process may
-// have changed it. Rows that are in use are refreshed in the background before then.
-// The default is 10 seconds.
+// have changed it. What is in use is kept fresh in the background: by following the log of a
+// [LoggedStore], or else by reading it again. The default is 10 seconds.
 func WithStaleness(d time.Duration) Option { return func(c *Client) { c.staleness = d } }
 
 // WithCacheSize bounds the memory of cached values, in bytes. The default is 256 MiB.
@@ -129,7 +133,8 @@ func WithRateLimit(perSecond int) Option {
 func New(store Store, schema Schema, opts ...Option) (*Client, error) {
 	c := &Client{connection: &connection{
 		store: store, started: time.Now(),
-		rows: newRowCache(), loads: make(chan struct{}, maxLoads), lists: newListCache(defaultListCacheSize),
+		rows: newRowCache(), lists: newListCache(defaultListCacheSize),
+		loads: make(chan struct{}, maxLoads), copyLoads: make(chan struct{}, maxLoads),
 	}}
 	// New fails only for a size below 1.
 	c.names, _ = lru.New[pipeline.ID, string](cachedNames)
@@ -147,6 +152,7 @@ func New(store Store, schema Schema, opts ...Option) (*Client, error) {
 	if c.familyStore == nil {
 		c.familyStore, _ = store.(FamilyStore)
 	}
+	c.follower = newFollower(c.connection)
 	c.manifest.Store(&manifestSlot{})
 	c.schedule.Store(&scheduleSlot{})
 	return c.WithSchema(schema)
@@ -161,7 +167,7 @@ func (c *Client) WithSchema(schema Schema) (*Client, error) {
 	schema = schema.filled()
 	next := &Client{connection: c.connection, schema: schema, catalog: newCatalog(schema)}
 	next.views, _ = lru.New[string, *view](maxViews) // It fails only for a size below 1.
-	next.listKeys = next.manifestKeys()
+	next.listKeys, next.copyViews = next.manifestKeys(), next.newCopyViews()
 	if err := next.openFamilies(); err != nil {
 		return nil, err
 	}
@@ -173,10 +179,10 @@ func (c *Client) Schema() Schema { return c.schema.filled() }
 
 // Stats counts what a client has done since it was made, in ids. Dry runs are left out.
 type Stats struct {
-	// Hits were answered from the cache, and Misses waited for the store.
+	// Hits had a finished row in the cache, and Misses did not.
 	Hits, Misses int64
-	// Loaded were read from the store: misses less those that were shared, plus
-	// refreshes. Failed are the misses that got no answer.
+	// Loaded were read from the store, for misses or to refresh them. On a [LoggedStore], an
+	// id's tiles and its attributes count apart. Failed are the misses that got no answer.
 	Loaded, Failed int64
 	// Rows and Bytes are what the cache holds now.
 	Rows, Bytes int
@@ -190,7 +196,7 @@ func (c *Client) Stats() Stats {
 }
 
 // age is real time, for staleness, whatever times the callers read at.
-func (c *Client) age() time.Duration { return time.Since(c.started) }
+func (c *connection) age() time.Duration { return time.Since(c.started) }
 
 // Wrote tells the client of an update that reached its store some other way. An
 // ingest.Writer calls it unasked.
@@ -218,6 +224,11 @@ func (c *Client) Invalidate(names ...string) {
 		c.rows.forgetAll()
 	}
 	c.lists.forget(names)
+}
+
+func (c *connection) forgetRowsAndLists() {
+	c.rows.forgetAll()
+	c.lists.forget(nil)
 }
 
 // ForgetLists drops what is cached of the lists that events change. A client of a [LiveStore]

@@ -67,24 +67,41 @@ type wait struct {
 	slot int
 }
 
-func (c *Client) readCached(ctx context.Context, v *view, ids []pipeline.ID, at time.Time, into []*pipeline.Data) error {
+// beginLookup takes each id's row from the cache, and starts to load the others.
+func (c *Client) beginLookup(ctx context.Context, v *view, ids []pipeline.ID, at time.Time) *lookup {
 	l, ok := c.lookups.Get().(*lookup)
 	if !ok {
 		l = &lookup{}
 	}
 	*l = lookup{
-		Client: c, ctx: ctx, view: v, at: at, asOf: asOf{tile.Minute(at), at.UnixMilli()}, now: c.age(),
+		Client: c, ctx: ctx, view: v, at: at, asOf: asOf{minute: tile.Minute(at), millis: at.UnixMilli()}, now: c.age(),
 		rows: slices.Grow(l.rows[:0], len(ids))[:len(ids)], waits: l.waits[:0],
 	}
-	defer func() {
-		clear(l.rows)
-		clear(l.waits)
-		*l = lookup{rows: l.rows, waits: l.waits}
-		c.lookups.Put(l)
-	}()
+	if v.holds == tileCopies {
+		l.asOf.span = c.spanAt(v.entity, l.asOf.minute)
+	}
 	l.findAll(ids)
 	l.launch(&l.needed)
 	l.launch(&l.ahead)
+	return l
+}
+
+// end gives the lookup's memory to a later one.
+func (l *lookup) end() {
+	pool := &l.lookups
+	clear(l.rows)
+	clear(l.waits)
+	*l = lookup{rows: l.rows, waits: l.waits}
+	pool.Put(l)
+}
+
+func (c *Client) readCached(ctx context.Context, v *view, ids []pipeline.ID, at time.Time, into []*pipeline.Data) error {
+	if err := c.follower.keepUp(ctx); err != nil {
+		return err
+	}
+	l := c.beginLookup(ctx, v, ids, at)
+	defer l.end()
+
 	stats := metered(ctx, &c.stats)
 	stats.hits.Add(int64(len(ids) - len(l.waits)))
 	stats.misses.Add(int64(len(l.waits)))
@@ -170,7 +187,7 @@ func (l *lookup) request(batch **load, s *shard, key uint64, id pipeline.ID) tic
 	if t, ok := s.ticketOf(v, key); ok && l.canJoin(t.load) {
 		return t
 	}
-	if v.shared {
+	if v.shared && !v.inMemory(l.follower.following()) {
 		// A partition over its limit waits in a load of its own, which gathers
 		// every request for it meanwhile and holds up no other id.
 		delay, ok := l.limiter.Reserve(key, loadTimeout/2)
@@ -215,10 +232,8 @@ func (l *lookup) collect() error {
 		missing *row
 	)
 	for _, w := range l.waits {
-		select {
-		case <-w.load.done:
-		case <-l.ctx.Done():
-			return l.ctx.Err()
+		if err := w.wait(l.ctx); err != nil {
+			return err
 		}
 		if w.load.err == nil {
 			l.rows[w.slot] = w.load.rows[w.index]

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/internal/manifest"
+	"github.com/winnowfeed/winnow/pipeline"
 )
 
 type manifestSlot struct {
@@ -17,23 +18,49 @@ type manifestSlot struct {
 func (c *Client) describe(ctx context.Context) (*manifest.Manifest, error) {
 	slot := c.manifest.Load()
 	usable, renew := slot.check(c.age())
-	if usable = usable && slot.held != nil; usable && !renew {
-		return slot.held, nil
+	if !usable || slot.held == nil {
+		return c.loadManifest(ctx, slot)
 	}
+	if renew {
+		// After a failure the lease runs out, and the next caller hears why.
+		behind(ctx, func(ctx context.Context) (err error) {
+			_, err = c.loadManifest(ctx, slot)
+			return err
+		})
+	}
+	return slot.held, nil
+}
+
+// behind does work in the background, for later callers. Nobody hears of its failure.
+func behind(ctx context.Context, work func(context.Context) error) {
+	go func() {
+		var err error
+		defer pipeline.Recover(&err)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), loadTimeout)
+		defer cancel()
+		err = work(ctx)
+	}()
+}
+
+// loadManifest reads the manifest, and caches it unless slot has been replaced meanwhile.
+func (c *Client) loadManifest(ctx context.Context, slot *manifestSlot) (*manifest.Manifest, error) {
 	began := c.age()
 	m, err := manifest.Load(ctx, c.store)
-	if err != nil && usable {
-		return slot.held, nil
-	}
 	if err != nil {
 		return nil, err
+	}
+	if last := c.lastManifest.Load(); last != nil && !sameCounters(last, m) {
+		// A manifest vouches for the tiles that were written before it.
+		if err := c.follower.catchUp(ctx); err != nil {
+			return nil, err
+		}
 	}
 	next := &manifestSlot{held: m}
 	c.grant(&next.lease, began)
 	if c.manifest.CompareAndSwap(slot, next) {
 		// Rows that were cached while a counter was missing must not outlast its build.
 		if last := c.lastManifest.Swap(m); last != nil && !sameCounters(last, m) {
-			c.rows.forgetAll()
+			c.rows.forgetWhere(func(r *row) bool { return r.view.holds == finishedRows })
 		}
 	}
 	return m, nil
@@ -45,7 +72,7 @@ type lease struct {
 	renewing         atomic.Bool
 }
 
-func (c *Client) grant(l *lease, began time.Duration) {
+func (c *connection) grant(l *lease, began time.Duration) {
 	if !c.exclusive {
 		l.refresh, l.expires = began+c.staleness*3/4, max(began+c.staleness, 1)
 	}

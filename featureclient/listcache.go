@@ -3,6 +3,7 @@ package featureclient
 import (
 	"hash/maphash"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +17,9 @@ import (
 type cachedList struct {
 	ranking.List
 	lease
-	// rescored is the list as of another minute. It goes when the list does.
+	// hash is that of the stored bytes.
+	hash uint64
+	// rescored is the list as of a later minute. It lasts until the list changes.
 	rescored atomic.Pointer[ranking.List]
 }
 
@@ -32,8 +35,12 @@ type listCache struct {
 	mu       sync.Mutex
 	lru      *simplelru.LRU[string, *cachedList]
 	bytes    int
-	versions [4096]uint64
+	versions [4096]listVersion
 }
+
+// A listVersion counts the writes that a client has made to some lists, and the changes that it
+// has learnt of from the log. The first must show at once, and the second within the staleness.
+type listVersion struct{ writes, changes uint64 }
 
 func newListCache(limit int) *listCache {
 	c := &listCache{limit: limit, seed: maphash.MakeSeed()}
@@ -47,14 +54,14 @@ func weigh(name string, l *cachedList) int {
 	return overhead + len(name) + entry*len(l.Entries)
 }
 
-func (c *listCache) version(name string) *uint64 {
+func (c *listCache) version(name string) *listVersion {
 	return &c.versions[maphash.String(c.seed, name)%uint64(len(c.versions))]
 }
 
 // A miss is a list that get did not find.
 type miss struct {
 	index   int
-	version uint64
+	version listVersion
 }
 
 // get fills the slots of the lists that are cached, and returns those to load.
@@ -76,19 +83,44 @@ func (c *listCache) get(names []string, into []*cachedList, now time.Duration) (
 	return misses
 }
 
-// put caches the lists that were loaded for misses.
-func (c *listCache) put(names []string, lists []*cachedList, misses []miss) {
+// put caches the lists that were loaded for misses. If the log is followed, a built-in list that
+// it has not named meanwhile needs no lease.
+func (c *listCache) put(names []string, lists []*cachedList, misses []miss, followed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, m := range misses {
-		if name := names[m.index]; *c.version(name) == m.version {
-			c.lru.Remove(name)
-			c.lru.Add(name, lists[i])
-			c.bytes += weigh(name, lists[i])
+		name, list := names[m.index], lists[i]
+		if c.version(name).writes != m.version.writes {
+			continue
 		}
+		if followed && reserved(name) && *c.version(name) == m.version {
+			list.refresh, list.expires = 0, 0
+		}
+		if old, ok := c.lru.Peek(name); ok && old.hash == list.hash {
+			list.rescored.Store(old.rescored.Load())
+		}
+		c.lru.Remove(name)
+		c.lru.Add(name, list)
+		c.bytes += weigh(name, list)
 	}
 	for c.bytes > max(c.limit, 0) {
 		c.lru.RemoveOldest()
+	}
+}
+
+// outdate has grant limit the life of lists that another process has changed. One that is used
+// before then is read again in the background.
+func (c *listCache) outdate(names []string, grant func(*lease)) {
+	// Requests need the lock too, so a long run of names lets go of it now and then.
+	for some := range slices.Chunk(names, 256) {
+		c.mu.Lock()
+		for _, name := range some {
+			c.version(name).changes++
+			if l, ok := c.lru.Peek(name); ok && l.expires == 0 {
+				grant(&l.lease)
+			}
+		}
+		c.mu.Unlock()
 	}
 }
 
@@ -99,11 +131,11 @@ func (c *listCache) forget(names []string) {
 	if len(names) == 0 {
 		c.lru.Purge()
 		for i := range c.versions {
-			c.versions[i]++
+			c.versions[i].writes++
 		}
 	}
 	for _, name := range names {
 		c.lru.Remove(name)
-		*c.version(name)++
+		c.version(name).writes++
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/winnowfeed/winnow/internal/hooks"
 	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/internal/ranking"
@@ -87,6 +89,9 @@ func (c *Client) loadEntries(ctx context.Context, names []string, into [][]Entry
 }
 
 func (c *Client) load(ctx context.Context, names []string, into []*cachedList) error {
+	if err := c.follower.keepUp(ctx); err != nil {
+		return err
+	}
 	now := c.age()
 	misses := c.lists.get(names, into, now)
 	if len(misses) == 0 {
@@ -99,7 +104,7 @@ func (c *Client) load(ctx context.Context, names []string, into []*cachedList) e
 	}
 	needed := false
 	for _, m := range misses {
-		key = binary.AppendUvarint(wire.AppendString(key, names[m.index]), m.version)
+		key = binary.AppendUvarint(wire.AppendString(key, names[m.index]), m.version.writes)
 		needed = needed || into[m.index] == nil
 	}
 	names = slices.Clone(names)
@@ -128,7 +133,7 @@ func (c *Client) load(ctx context.Context, names []string, into []*cachedList) e
 }
 
 func (c *Client) readLists(ctx context.Context, names []string, misses []miss) ([]*cachedList, error) {
-	missing, began := make([]string, len(misses)), c.age()
+	missing, began, followed := make([]string, len(misses)), c.age(), c.follower.following()
 	for i, m := range misses {
 		missing[i] = names[m.index]
 	}
@@ -142,13 +147,13 @@ func (c *Client) readLists(ctx context.Context, names []string, misses []miss) (
 	}
 	lists := make([]*cachedList, len(misses))
 	for i, name := range missing {
-		lists[i] = &cachedList{}
+		lists[i] = &cachedList{hash: xxhash.Sum64(blobs[i])}
 		if lists[i].List, err = ranking.Decode(name, blobs[i]); err != nil {
 			return nil, err
 		}
 		c.grant(&lists[i].lease, began)
 	}
-	c.lists.put(names, lists, misses)
+	c.lists.put(names, lists, misses, followed)
 	return lists, nil
 }
 

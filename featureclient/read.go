@@ -10,7 +10,7 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-func (c *Client) read(ctx context.Context, entity string, ids []pipeline.ID, now int64, into []*pipeline.Data) error {
+func (c *Client) read(ctx context.Context, source rowSource, entity string, ids []pipeline.ID, now int64, into []*pipeline.Data) error {
 	var counters, attributes []*pipeline.Data
 	for _, d := range into {
 		f := feature{entity, d.Name}
@@ -25,12 +25,12 @@ func (c *Client) read(ctx context.Context, entity string, ids []pipeline.ID, now
 		}
 	}
 	if len(counters) > 0 {
-		if err := c.readCounters(ctx, entity, ids, now, counters); err != nil {
+		if err := c.readCounters(ctx, source, entity, ids, now, counters); err != nil {
 			return fmt.Errorf("read counters: %w", err)
 		}
 	}
 	if len(attributes) > 0 {
-		if err := c.readAttributes(ctx, entity, ids, attributes); err != nil {
+		if err := c.readAttributes(ctx, source, entity, ids, attributes); err != nil {
 			return fmt.Errorf("read attributes: %w", err)
 		}
 	}
@@ -60,7 +60,7 @@ func (c *Client) checkColumn(ctx context.Context, f feature, d *pipeline.Data) e
 	return nil
 }
 
-func (c *Client) readCounters(ctx context.Context, entity string, ids []pipeline.ID, now int64, columns []*pipeline.Data) error {
+func (c *Client) readCounters(ctx context.Context, source rowSource, entity string, ids []pipeline.ID, now int64, columns []*pipeline.Data) error {
 	m, err := c.describe(ctx)
 	if err != nil {
 		return err
@@ -92,7 +92,7 @@ func (c *Client) readCounters(ctx context.Context, entity string, ids []pipeline
 			ask(n, d.Floats)
 		}
 	}
-	if err := c.count(ctx, entity, ids, now, queries); err != nil {
+	if err := c.count(ctx, source, entity, ids, now, queries); err != nil {
 		return err
 	}
 	for _, d := range columns {
@@ -102,7 +102,7 @@ func (c *Client) readCounters(ctx context.Context, entity string, ids []pipeline
 }
 
 // count answers queries from a live store, or else from tiles.
-func (c *Client) count(ctx context.Context, entity string, ids []pipeline.ID, now int64, queries []tile.Query) error {
+func (c *Client) count(ctx context.Context, source rowSource, entity string, ids []pipeline.ID, now int64, queries []tile.Query) error {
 	if c.live != nil && len(queries) > 0 {
 		asked := make([]CounterQuery, len(queries))
 		for i, q := range queries {
@@ -112,7 +112,7 @@ func (c *Client) count(ctx context.Context, entity string, ids []pipeline.ID, no
 			return err
 		}
 	}
-	return tile.Count(ctx, c.store, entity, ids, c.sizes, now, queries...)
+	return tile.Count(ctx, source, entity, ids, c.sizes, now, queries...)
 }
 
 // keyed reports whether the store's counts are by the ids that the schema means.

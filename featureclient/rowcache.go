@@ -78,12 +78,43 @@ func (r *row) find(v *view, key uint64) *row {
 }
 
 // forget drops a key's rows, and keeps the loads under way from caching theirs.
-func (c *rowCache) forget(key uint64) {
+func (c *rowCache) forget(key uint64) { c.revise(key, func(*row) *row { return nil }) }
+
+// revise puts in the place of each of a key's rows what change returns, and drops the row if that
+// is nil. The loads under way may have missed the change, so they do not cache their rows.
+func (c *rowCache) revise(key uint64, change func(*row) *row) {
 	s := c.shardOf(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.loading, key)
-	s.remove(s.table.Load().head(key), func(r *row) bool { return r.key == key })
+	var replacements []*row
+	s.remove(s.table.Load().head(key), func(r *row) bool {
+		if r.key != key {
+			return false
+		}
+		next := change(r)
+		if next != nil && next != r {
+			replacements = append(replacements, next)
+		}
+		return next != r
+	})
+	for _, r := range replacements {
+		s.put(r, c.limit>>shardBits)
+	}
+}
+
+// forgetWhere drops the rows that outdated picks, and keeps every load under way from caching its own.
+func (c *rowCache) forgetWhere(outdated func(*row) bool) {
+	for i := range c.shards {
+		s := &c.shards[i]
+		s.mu.Lock()
+		clear(s.loading)
+		table := *s.table.Load()
+		for b := range table {
+			s.remove(&table[b], outdated)
+		}
+		s.mu.Unlock()
+	}
 }
 
 func (c *rowCache) forgetAll() {
@@ -191,10 +222,16 @@ func (s *shard) endLoad(key uint64, l *load) bool {
 }
 
 // asOf is the time that a caller reads at, which need not be the real one.
-type asOf struct{ minute, millis int64 }
+type asOf struct {
+	minute, millis int64
+	span           *span // only for copies of tiles
+}
 
 // serves reports whether values as of a will do for a read as of b.
 func (v *view) serves(a, b asOf, staleness time.Duration) bool {
+	if a.span != nil {
+		return a.span.first <= b.minute && b.minute <= a.span.last
+	}
 	near := v.shared && max(a.millis-b.millis, b.millis-a.millis) <= staleness.Milliseconds()
 	return near || !v.byTime && (!v.byMinute || a.minute == b.minute)
 }

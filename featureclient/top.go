@@ -84,15 +84,19 @@ func (n *counter) withValues(list iter.Seq[Entry], now int64) iter.Seq[Entry] {
 	}
 }
 
-// current fills in the lists whose scores hold in the minute now, and returns the
+// current fills in the lists that have scores of a minute from first to now, and returns the
 // numbers of the rest.
-func (n *counter) current(stored []*cachedList, now int64, into [][]Entry) (stale []int) {
+func (n *counter) current(stored []*cachedList, first, now int64, into [][]Entry) (stale []int) {
 	for i, l := range stored {
-		if n.window == 0 || l.Minute >= now || len(l.Entries) == 0 {
+		memo := l.rescored.Load()
+		switch {
+		case n.window == 0 || l.Minute >= now || len(l.Entries) == 0:
 			into[i] = l.Entries
-		} else if memo := l.rescored.Load(); memo != nil && memo.Minute == now {
+		case memo != nil && first <= memo.Minute && memo.Minute <= now:
 			into[i] = memo.Entries
-		} else {
+		case l.Minute >= first:
+			into[i] = l.Entries
+		default:
 			stale = append(stale, i)
 		}
 	}
@@ -101,18 +105,41 @@ func (n *counter) current(stored []*cachedList, now int64, into [][]Entry) (stal
 
 // rescore fills in the entries of stored lists as of at. Those whose scores are of an earlier
 // minute are scored again from tiles, and one caller does that work for all.
+//
+// When a new minute begins under steady reading, the scores of the last are within the staleness
+// for a little longer. They serve while the work is done in the background.
 func (c *Client) rescore(ctx context.Context, name string, stored []*cachedList, at time.Time, into [][]Entry) error {
 	n, now := c.counters[feature{Item, name}], tile.Minute(at)
-	if len(n.current(stored, now, into)) == 0 {
+	sinceLast := at.Sub(time.UnixMilli(n.lastRanked.Swap(at.UnixMilli())))
+	if len(n.current(stored, now, now, into)) == 0 {
+		return nil
+	}
+	steady := !c.exclusive && sinceLast.Abs() < c.staleness
+	if steady && len(n.current(stored, tile.Minute(at.Add(-c.staleness)), now, into)) == 0 {
+		select {
+		case n.rescoring <- struct{}{}:
+			stored := slices.Clone(stored)
+			behind(ctx, func(ctx context.Context) error {
+				defer func() { <-n.rescoring }()
+				return c.scoreAgain(ctx, name, stored, at, make([][]Entry, len(stored)))
+			})
+		default: // Another caller has begun.
+		}
 		return nil
 	}
 	select {
 	case n.rescoring <- struct{}{}:
 		defer func() { <-n.rescoring }()
+		return c.scoreAgain(ctx, name, stored, at, into)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	stale := n.current(stored, now, into)
+}
+
+// scoreAgain does the work of [Client.rescore]. The caller holds the counter's lock.
+func (c *Client) scoreAgain(ctx context.Context, name string, stored []*cachedList, at time.Time, into [][]Entry) error {
+	n, now := c.counters[feature{Item, name}], tile.Minute(at)
+	stale := n.current(stored, now, now, into)
 	var ids []pipeline.ID
 	for _, i := range stale {
 		for _, e := range stored[i].Entries {

@@ -23,11 +23,21 @@ type view struct {
 	columns  []pipeline.Data // names and types
 	family   []bool          // by column
 	entityID uint64
+	holds    rowKind
 
 	byMinute bool // it has counters
 	byTime   bool // it has values that expire
 	shared   bool // another process can change it, so only time bounds staleness
 }
+
+// A rowKind says what the rows of a view are. See [storedCopy] for copies.
+type rowKind uint8
+
+const (
+	finishedRows rowKind = iota
+	tileCopies
+	attributeCopies
+)
 
 func (c *Client) viewOf(ctx context.Context, entity string, into []*pipeline.Data) (*view, error) {
 	key := wire.AppendString(make([]byte, 0, 2048), entity)
@@ -84,12 +94,13 @@ type row struct {
 
 	numbers []float64 // floats, and the bits of ints, in the order of the columns
 	labels  []string
-	rest    *rest // nil if there are no lists or vectors
+	rest    *rest // nil in a finished row with no lists or vectors
 }
 
 type rest struct {
 	lists   [][]pipeline.ID
 	vectors [][]float32
+	stored  *storedCopy // all that the row of a copy has
 }
 
 // newRow copies out slot i of columns. Each row has memory of its own, or one
@@ -137,6 +148,9 @@ func (r *row) weight() int {
 	}
 	if r.rest != nil {
 		n += 2 * header
+		if r.rest.stored != nil {
+			n += 2*header + cap(r.rest.stored.data)
+		}
 		for _, list := range r.rest.lists {
 			n += header + 8*len(list)
 		}

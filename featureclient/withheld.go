@@ -94,7 +94,12 @@ func (c *Client) loadSchedule(ctx context.Context, slot *scheduleSlot, fresh tim
 		defer pipeline.Recover(&err)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), loadTimeout)
 		defer cancel()
-		snapshot, err := schedule.Load(ctx, c.store, c.lastSchedule.Load())
+		last := c.lastSchedule.Load()
+		snapshot, err := schedule.Load(ctx, c.store, last)
+		if err == nil && last != nil && !snapshot.Equal(last) {
+			// An item that was deleted and is put again must not be served with its empty row.
+			err = c.follower.catchUp(ctx)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -28,6 +28,7 @@ var _ featureclient.Store = (*Store)(nil)
 type features struct {
 	reads, writes *lane
 	lastStamp     atomic.Int64
+	log           changeLog
 
 	getTiles, setTile            *statement
 	getAttributes, setAttributes *statement
@@ -55,7 +56,7 @@ func (s *Store) declareWrite(table, cql string, sample ...any) *statement {
 func (s *Store) declareFeatures() {
 	f := &s.features
 	f.reads, f.writes = newLane("scylla's feature reads", featureReads), newLane("scylla's feature writes", featureWrites)
-	f.getTiles = s.declareRead(tilesTable, "SELECT tile, value FROM %s WHERE entity = ? AND id = ? AND tile IN ?", "e", 0, nil)
+	f.getTiles = s.declareRead(tilesTable, "SELECT tile, value, WRITETIME(value) FROM %s WHERE entity = ? AND id = ? AND tile IN ?", "e", 0, nil)
 	f.setTile = s.declareWrite(tilesTable, "UPDATE %s USING TTL ? SET value = ? WHERE entity = ? AND id = ? AND tile = ?", 0, nil, "e", 0, 0)
 	f.getAttributes = s.declareRead(attributesTable, "SELECT value FROM %s WHERE entity = ? AND id = ?", "e", 0)
 	f.setAttributes = s.declareWrite(attributesTable, "UPDATE %s SET value = ? WHERE entity = ? AND id = ?", nil, "e", 0)
@@ -64,6 +65,7 @@ func (s *Store) declareFeatures() {
 	s.declareLists()
 	s.declareFamilies()
 	s.declareOwner()
+	s.declareChanges()
 }
 
 func checkEntity(entity string) error { return checkName("an entity", entity) }
@@ -143,7 +145,8 @@ func (s *Store) WriteStamped(ctx context.Context, update featureclient.Update, s
 // writeFeatures checks the whole update before it writes any of it.
 func (s *Store) writeFeatures(ctx context.Context, u featureclient.Update, at time.Time, tidy bool) error {
 	f := &s.features
-	rows, err := f.tileMutations(u.Tiles, time.Now())
+	tiles := latestTiles(u.Tiles)
+	rows, err := f.tileMutations(tiles, time.Now())
 	if err != nil {
 		return err
 	}
@@ -176,5 +179,5 @@ func (s *Store) writeFeatures(ctx context.Context, u featureclient.Update, at ti
 			return err
 		}
 	}
-	return nil
+	return s.logChanges(ctx, encodeChanges(tiles, u, at.UnixMicro()))
 }

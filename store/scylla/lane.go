@@ -10,7 +10,7 @@ import (
 
 // The most feature queries that a store has in flight. They bound the queue that a
 // history query can find ahead of it, on a connection or at a server.
-const featureReads, featureWrites = 128, 64
+const featureReads, featureWrites, logReads = 128, 64, 8
 
 // A lane is a class of queries, which wait their turn and fail together.
 type lane struct {

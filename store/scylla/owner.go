@@ -47,6 +47,11 @@ func (s *Store) SwapOwner(ctx context.Context, old, next ingest.Owner) (ingest.O
 	if old != (ingest.Owner{}) {
 		st, values = s.features.swapOwner, append(values, old.Run, old.Stamp)
 	}
+	if next.Run != old.Run {
+		if err := s.markRunLogged(ctx, next.Run); err != nil {
+			return ingest.Owner{}, err
+		}
+	}
 	var applied bool
 	err := s.do(ctx, st, values, func(q *gocql.Query) (err error) {
 		applied, err = q.SerialConsistency(gocql.Serial).MapScanCAS(map[string]any{})
@@ -55,6 +60,10 @@ func (s *Store) SwapOwner(ctx context.Context, old, next ingest.Owner) (ingest.O
 	switch {
 	case err != nil:
 		return ingest.Owner{}, err
+	case applied && old.Run != "" && old.Run != next.Run:
+		// Only tidiness depends on this, so a failure is no reason to fail the swap.
+		_ = s.write(ctx, s.features.log.dropHeads, s.features.stamp(), runScope+old.Run)
+		return next, nil
 	case applied:
 		return next, nil
 	}

@@ -64,6 +64,13 @@ func (c *result) at(i int) []byte {
 	return c.data[start:c.ends[i]:c.ends[i]]
 }
 
+func (c *result) bigint(i int) int64 {
+	if len(c.at(i)) == 0 { // It is null.
+		return 0
+	}
+	return int64(binary.BigEndian.Uint64(c.at(i)))
+}
+
 // read replaces buf with the result of a statement.
 func (s *Store) read(ctx context.Context, st *statement, buf *result, values ...any) error {
 	return s.do(ctx, st, values, func(q *gocql.Query) error {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -29,6 +28,12 @@ func tileKey(t featureclient.Tile) (int64, error) {
 		return 0, invalid("a tile of size %d at %d is out of range", t.Size, t.Start)
 	}
 	return t.Size<<32 + t.Start, nil
+}
+
+// tileOfKey is the inverse of [tileKey].
+func tileOfKey(key int64) featureclient.Tile {
+	start := int64(int32(key))
+	return featureclient.Tile{Size: (key - start) >> 32, Start: start}
 }
 
 // A tileRead is the part of a read that all its ids share.
@@ -65,6 +70,11 @@ func newTileRead(entity string, tiles []featureclient.Tile) (*tileRead, error) {
 // ReadTiles implements [featureclient.Store]. Up to 100 tiles take one query an id.
 // Each further 100 take two more.
 func (s *Store) ReadTiles(ctx context.Context, entity string, ids []pipeline.ID, tiles []featureclient.Tile, yield func(id, tile int, row []byte) error) error {
+	return s.ReadStampedTiles(ctx, entity, ids, tiles, func(id, tile int, row []byte, _ int64) error { return yield(id, tile, row) })
+}
+
+// ReadStampedTiles implements [featureclient.LoggedStore]. A stamp is the CQL write timestamp.
+func (s *Store) ReadStampedTiles(ctx context.Context, entity string, ids []pipeline.ID, tiles []featureclient.Tile, yield func(id, tile int, row []byte, stamp int64) error) error {
 	r, err := newTileRead(entity, tiles)
 	if err != nil || len(tiles) == 0 {
 		return cmp.Or(err, ctx.Err())
@@ -75,9 +85,9 @@ func (s *Store) ReadTiles(ctx context.Context, entity string, ids []pipeline.ID,
 			return err
 		}
 		return out.pass(func() error {
-			for c := 0; c < buf.len(); c += 2 {
-				for _, slot := range r.slots[int64(binary.BigEndian.Uint64(buf.at(c)))] {
-					if err := yield(i, slot, buf.at(c+1)); err != nil {
+			for c := 0; c < buf.len(); c += 3 {
+				for _, slot := range r.slots[buf.bigint(c)] {
+					if err := yield(i, slot, buf.at(c+1), buf.bigint(c+2)); err != nil {
 						return err
 					}
 				}
@@ -87,7 +97,7 @@ func (s *Store) ReadTiles(ctx context.Context, entity string, ids []pipeline.ID,
 	})
 }
 
-// readTiles fills buf with the keys and rows of one id, all from one moment. When
+// readTiles fills buf with the keys, rows and stamps of one id, all from one moment. When
 // that takes several queries, the older tiles, which only late events change, are
 // read both before and after the latest. If they are the same, they were so between.
 func (s *Store) readTiles(ctx context.Context, r *tileRead, id pipeline.ID, buf *result) error {
@@ -126,18 +136,22 @@ func (s *Store) readTiles(ctx context.Context, r *tileRead, id pipeline.ID, buf 
 	return fmt.Errorf("%w: scylla: the old tiles of id %d change too fast to read more than %d at once", pipeline.ErrOverloaded, id, maxIn)
 }
 
-// tileMutations returns a batch for each id.
-func (f *features) tileMutations(rows []featureclient.TileRow, now time.Time) ([]mutation, error) {
+func compareIDs(a, b *featureclient.TileRow) int {
+	return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Entity, b.Entity))
+}
+
+// latestTiles returns the last row for each tile, with those of an id together.
+func latestTiles(rows []featureclient.TileRow) []*featureclient.TileRow {
 	sorted := make([]*featureclient.TileRow, len(rows))
 	for i := range rows {
 		sorted[len(rows)-1-i] = &rows[i] // so that of two rows for a tile, the later comes first
 	}
-	byID := func(a, b *featureclient.TileRow) int {
-		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Entity, b.Entity))
-	}
-	slices.SortStableFunc(sorted, func(a, b *featureclient.TileRow) int { return cmp.Or(byID(a, b), a.Tile.Compare(b.Tile)) })
-	sorted = slices.CompactFunc(sorted, func(a, b *featureclient.TileRow) bool { return byID(a, b) == 0 && a.Tile == b.Tile })
+	slices.SortStableFunc(sorted, func(a, b *featureclient.TileRow) int { return cmp.Or(compareIDs(a, b), a.Tile.Compare(b.Tile)) })
+	return slices.CompactFunc(sorted, func(a, b *featureclient.TileRow) bool { return compareIDs(a, b) == 0 && a.Tile == b.Tile })
+}
 
+// tileMutations returns a batch for each id, given the result of [latestTiles].
+func (f *features) tileMutations(sorted []*featureclient.TileRow, now time.Time) ([]mutation, error) {
 	all := batches{st: f.setTile}
 	var previous *featureclient.TileRow
 	for _, t := range sorted {
@@ -146,7 +160,7 @@ func (f *features) tileMutations(rows []featureclient.TileRow, now time.Time) ([
 			return nil, err
 		}
 		if ttl, live := secondsLeft(t.Expires, now.Add(-tileGrace)); live {
-			all.add(previous != nil && byID(previous, t) == 0, len(t.Entity)+len(t.Row), ttl, bytes.Clone(t.Row), t.Entity, int64(t.ID), key)
+			all.add(previous != nil && compareIDs(previous, t) == 0, len(t.Entity)+len(t.Row), ttl, bytes.Clone(t.Row), t.Entity, int64(t.ID), key)
 			previous = t
 		}
 	}

@@ -85,6 +85,9 @@ func (s *Snapshot) read(ctx context.Context, src Source, shards []int) error {
 	return nil
 }
 
+// Equal reports whether two snapshots have the same entries.
+func (s *Snapshot) Equal(other *Snapshot) bool { return s.head == other.head }
+
 // Len returns the number of entries.
 func (s *Snapshot) Len() int { return s.size }
 
