@@ -37,18 +37,23 @@ import (
 
 // A stream is a new topic, and a config that names it.
 type stream struct {
-	*testing.T
+	testing.TB
 	topic, config string
+	kafkaSection  string
 	admin         *kadm.Client
 }
 
-func newStream(t *testing.T, sections string) stream {
+func newStream(t testing.TB, sections string) stream { return newStreamOf(t, winnow, sections) }
+
+// newStreamOf has a given build make the topic and the tables.
+func newStreamOf(t testing.TB, program testproc.Program, sections string) stream {
 	broker, topic := storetest.Kafka(t).Addr, storetest.Name(t)
-	file := writeFile(t, "feed.yaml", fmt.Sprintf("kafka: {brokers: [%q], topic: %s, group: %[2]s, partitions: 4}\n%s", broker, topic, sections))
-	winnow.Run(t, "migrate", "--config", file)
+	section := fmt.Sprintf("kafka: {brokers: [%q], topic: %s, group: %[2]s, partitions: 4}\n", broker, topic)
+	file := writeFile(t, "feed.yaml", section+sections)
+	program.Run(t, "migrate", "--config", file)
 	client := must(kgo.NewClient(kgo.SeedBrokers(broker)))
 	t.Cleanup(client.Close)
-	return stream{t, topic, file, kadm.NewClient(client)}
+	return stream{t, topic, file, section, kadm.NewClient(client)}
 }
 
 // ingest starts `winnow ingest`. Match[1] is its admin address.
@@ -58,7 +63,7 @@ func (s stream) ingest(dir string) *testproc.Process {
 
 // drain waits until all that the topic holds is stored, and returns how many records that is.
 func (s stream) drain() (records int64) {
-	eventually(s.T, 5*time.Minute, func() error {
+	eventually(s.TB, 5*time.Minute, func() error {
 		time.Sleep(200 * time.Millisecond)
 		var stored int64
 		offsets, _ := s.admin.FetchOffsets(s.Context(), s.topic) // there is no group at first

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 	"github.com/winnowfeed/winnow/store/storetest"
 )
@@ -43,7 +45,8 @@ type liveCluster struct {
 	stream
 	replicas      []*testproc.Server
 	processes     []*testproc.Process
-	reads, writes *cqlMeter // of the replicas, and of ingest
+	reads, writes *cqlMeter      // of the replicas, and of ingest
+	sending       errgroup.Group // the calls that send events
 }
 
 func (w *workload) startCluster(b *testing.B, program testproc.Program) *liveCluster {

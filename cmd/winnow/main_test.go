@@ -63,7 +63,7 @@ func catalogue(t testing.TB, n int) string {
 
 func distinct(ids []string) int { return len(slices.Compact(slices.Sorted(slices.Values(ids)))) }
 
-func eventually(t *testing.T, patience time.Duration, try func() error) {
+func eventually(t testing.TB, patience time.Duration, try func() error) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
 		err := try()
