@@ -14,14 +14,22 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 )
 
+// patience is how long a test waits for any one step. It is ample, for the sake of busy machines.
+const patience = 4 * time.Minute
+
+// stackFrames matches the lines of a stack trace that are outside the job.
+var stackFrames = regexp.MustCompile(`(?m)^\s+at (org|java|jdk|scala|com|io)\..*\n`)
+
 // A cluster is Flink in a JVM of its own, with the job's jar uploaded.
 type cluster struct {
-	*testing.T
+	testing.TB
 	url, jar, dir string
 	input         io.Writer
 }
@@ -31,7 +39,7 @@ func startCluster(t *testing.T) *cluster {
 	if err != nil {
 		t.Fatalf("build the job first, with make flink: %v", err)
 	}
-	c := &cluster{T: t, dir: t.TempDir()}
+	c := &cluster{TB: t, dir: t.TempDir()}
 	cmd := exec.Command("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms512m", "-Xmx1500m", "-Djava.io.tmpdir="+c.dir,
 		"--add-opens=java.base/java.util=ALL-UNNAMED", "--add-opens=java.base/java.lang=ALL-UNNAMED", // as in Flink's distribution
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", "target/test-classes:"+string(classpath), "winnow.flink.Cluster",
@@ -47,7 +55,7 @@ func startCluster(t *testing.T) *cluster {
 	t.Cleanup(func() {
 		_, _, _ = cmd.Process.Kill(), cmd.Wait(), log.Close()
 		if t.Failed() {
-			t.Logf("Flink's log:\n%.200000s", must(os.ReadFile(log.Name())))
+			t.Logf("Flink's log:\n%.30000s", stackFrames.ReplaceAll(must(os.ReadFile(log.Name())), nil))
 		}
 	})
 	c.url = strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
@@ -60,6 +68,22 @@ func startCluster(t *testing.T) *cluster {
 	must(0, c.send("/jars/upload", form.FormDataContentType(), &body, &uploaded))
 	c.jar = path.Base(uploaded.Filename)
 	return c
+}
+
+// lendTo makes the cluster report to a subtest, and cancels the jobs that it leaves running.
+func (c *cluster) lendTo(t testing.TB) {
+	owner := c.TB
+	c.TB = t
+	t.Cleanup(func() {
+		c.TB = owner
+		var all struct{ Jobs []struct{ ID, Status string } }
+		c.get("/jobs", &all)
+		for _, j := range all.Jobs {
+			if !slices.Contains([]string{"FINISHED", "FAILED", "CANCELED"}, j.Status) {
+				c.get("/jobs/"+j.ID+"/yarn-cancel", new(any)) // Despite its name, this is any cluster's route.
+			}
+		}
+	})
 }
 
 // send posts body, or gets if there is none.
@@ -144,7 +168,7 @@ func (j job) await(what string, done func() bool) {
 	j.Helper()
 	began := time.Now()
 	for ; !done(); time.Sleep(200 * time.Millisecond) {
-		if j.cause() != "" && !done() || len(j.failures()) > 3 || time.Since(began) > 4*time.Minute {
+		if j.cause() != "" && !done() || len(j.failures()) > 3 || time.Since(began) > patience {
 			j.Fatalf("waited %v for %s\n%s\n%s", time.Since(began), what, j.cause(), strings.Join(j.failures(), "\n"))
 		}
 	}

@@ -4,7 +4,6 @@ package flink_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/winnowfeed/winnow"
@@ -22,13 +20,9 @@ import (
 	"github.com/winnowfeed/winnow/ingest/kafka"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded"
-	"github.com/winnowfeed/winnow/store/scylla"
-	"github.com/winnowfeed/winnow/store/storetest"
 )
 
 const siteConfig = `
-scylla: {hosts: [%q], keyspace: %s, replication: 1}
-kafka: {brokers: [%q], topic: %[2]s, group: %[2]s, partitions: 4, format: %[4]s}
 events: {intrigued: [wave], ignored: [skip], similar: {actions: [none]}}
 features:
   attributes: [{name: genres, type: list}]
@@ -43,36 +37,6 @@ features:
     - {name: loves, entity: user+genres, min_value: 5}
     - {name: hates_7d, entity: user+item, actions: [hate], window: 7d}
 `
-
-// A site is a new keyspace and new topics.
-type site struct {
-	*testing.T
-	cfg       winnow.Config
-	kafka     kafka.Config
-	plan      json.RawMessage
-	store     *scylla.Store
-	history   *dedupclient.Client
-	publisher *kafka.Publisher
-	client    *kgo.Client // of the dead letters, and for records that a publisher would not send
-}
-
-func newSite(t *testing.T, cql, broker string, format kafka.Format) *site {
-	s := &site{T: t, cfg: must(winnow.ParseConfig("feed.yaml", fmt.Appendf(nil, siteConfig, cql, storetest.Name(t), broker, format)))}
-	s.kafka, s.plan = must(s.cfg.KafkaConfig()), must(winnow.FlinkPlan(t.Context(), s.cfg))
-	must(kafka.Migrate(t.Context(), s.kafka))
-	must(scylla.Migrate(t.Context(), must(s.cfg.ScyllaConfig())))
-	s.store = must(scylla.Open(t.Context(), must(s.cfg.ScyllaConfig())))
-	s.history = dedupclient.New(s.store)
-	s.publisher = must(kafka.NewPublisher(t.Context(), s.kafka, s.cfg.Schema()))
-	s.client = must(kgo.NewClient(kgo.SeedBrokers(broker), kgo.DefaultProduceTopic(s.kafka.Topic),
-		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), kgo.ConsumeTopics(s.kafka.DeadLetterTopic)))
-	t.Cleanup(func() { s.client.Close(); s.publisher.Close(); s.store.Close() })
-	return s
-}
-
-func (s *site) features() *featureclient.Client {
-	return must(featureclient.New(s.store, jobSchema(s.cfg), featureclient.WithStaleness(0), featureclient.WithRateLimit(0)))
-}
 
 // send publishes the events that are new. Repeats go with no key, and so to any partition.
 func (s *site) send(sendings []sending) {
@@ -92,37 +56,7 @@ func (s *site) send(sendings []sending) {
 	must(0, s.client.ProduceSync(s.Context(), repeats...).FirstErr())
 }
 
-// consumed reports whether the group's offsets have reached the end of the topic.
-func (s *site) consumed() bool {
-	admin := kadm.NewClient(s.client)
-	committed, _ := admin.FetchOffsets(s.Context(), s.kafka.Group) // none, until there is a group
-	for partition, end := range must(admin.ListEndOffsets(s.Context(), s.kafka.Topic))[s.kafka.Topic] {
-		if committed[s.kafka.Topic][partition].At < end.Offset {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *site) owner() ingest.Owner { return must(s.store.ReadOwner(s.Context())) }
-
-// checkpoints waits until the job owns the counters, and has recorded n more checkpoints.
-func (s *site) checkpoints(j job, n int64) {
-	s.Helper()
-	j.await("the owner row", func() bool { return strings.Contains(s.owner().Name, j.id) })
-	from := s.owner().Position
-	j.await(fmt.Sprint(n, " checkpoints"), func() bool { return s.owner().Position >= from+n })
-}
-
-// settle waits until all that was published is stored. Kafka hears of a checkpoint
-// before its writes, which are done by the time that two later ones are.
-func (s *site) settle(j job) {
-	s.Helper()
-	j.await("the end of the topic", s.consumed)
-	s.checkpoints(j, 3)
-}
-
-func wantText(t *testing.T, got any, want string) {
+func wantText(t testing.TB, got any, want string) {
 	t.Helper()
 	if !strings.Contains(fmt.Sprint(got), want) {
 		t.Errorf("got %.3000s\nwant %q", fmt.Sprint(got), want)
@@ -131,21 +65,26 @@ func wantText(t *testing.T, got any, want string) {
 
 // The subtests share a JVM, since starting one is slow.
 func TestIntegrationFlink(t *testing.T) {
-	cql, broker, flink := storetest.CQL(t).Addr, storetest.Kafka(t).Addr, startCluster(t)
-	t.Run("MovieLens", func(t *testing.T) { flink.T = t; movieLens(newSite(t, cql, broker, kafka.JSON), flink) })
-	t.Run("EmptyKeyspace", func(t *testing.T) { flink.T = t; emptyKeyspace(newSite(t, cql, broker, kafka.Protobuf), flink) })
+	shared, flink := findServers(t), startCluster(t)
+	run := func(name string, test func(t *testing.T)) {
+		t.Run(name, func(t *testing.T) { flink.lendTo(t); test(t) })
+	}
+	run("MovieLens", func(t *testing.T) { movieLens(shared.newSite(t, kafka.JSON, siteConfig), flink) })
+	run("EmptyKeyspace", func(t *testing.T) { emptyKeyspace(shared.newSite(t, kafka.Protobuf, siteConfig), flink) })
+	run("HandedOver", func(t *testing.T) { compareWriters(t, shared, flink, staging{format: kafka.JSON, handOver: true}) })
+	run("FromTheStart", func(t *testing.T) { compareWriters(t, shared, flink, staging{format: kafka.Protobuf, fading: true}) })
 }
 
 func movieLens(s *site, flink *cluster) {
-	ctx, lens := s.Context(), readLens(s.T)
+	ctx, lens := s.Context(), readLens(s.TB)
 	part := func(from, to int) []sending { // in percent
 		return lens.sendings[len(lens.sendings)*from/100 : len(lens.sendings)*to/100]
 	}
 	early, late := lens.splitItems(part(0, 10))
 
 	// The Go consumer counts the first tenth, and hands over.
-	ledger := must(embedded.Open("", embedded.InMemory()))
-	defer ledger.Close()
+	ledgerDir := s.TempDir()
+	ledger := must(embedded.Open(ledgerDir))
 	mirror := must(ingest.Mirror(ctx, ledger, s.store, "winnow ingest on a"))
 	writer := must(ingest.NewWriter(ctx, mirror, s.features(), append(s.cfg.Events.WriterOptions(), ingest.WithSharedHistory(s.history))...))
 	must(0, writer.PutItems(ctx, early))
@@ -155,16 +94,19 @@ func movieLens(s *site, flink *cluster) {
 	stopped := make(chan error, 1)
 	go func() { defer stop(); stopped <- consumer.Run(consuming) }()
 	_, err := flink.submit(s.plan, 2, "")
-	wantText(s.T, err, `winnow ingest on a"; stop it`)
+	wantText(s.TB, err, `winnow ingest on a"; stop it`)
 	for consuming.Err() == nil && !s.consumed() {
 		time.Sleep(200 * time.Millisecond)
 	}
 	stop()
 	must(0, <-stopped)
 	consumer.Close()
-	must(0, mirror.HandOver(ctx, "flink"))
+	must(0, ledger.Close())
+	withLedger := s.cfg
+	withLedger.Data = ledgerDir
+	must(0, winnow.HandOver(ctx, withLedger, "flink"))
 
-	database := startRelay(s.T, s.cfg.Scylla.Hosts[0])
+	database := startRelay(s.TB, s.cfg.Scylla.Hosts[0])
 	relayed, section := s.cfg, *s.cfg.Scylla
 	section.Hosts, relayed.Scylla = []string{database.Addr().String()}, &section
 	s.plan = must(winnow.FlinkPlan(ctx, relayed))
@@ -190,10 +132,12 @@ func movieLens(s *site, flink *cluster) {
 	for _, from := range []string{"", outdated} {
 		second := must(flink.submit(s.plan, 1, from))
 		second.await("a refusal", func() bool { return second.cause() != "" })
-		wantText(s.T, second.cause(), `they belong to "Flink job winnow (`+first.id)
+		wantText(s.TB, second.cause(), `they belong to "Flink job winnow (`+first.id)
 	}
+	ledger = must(embedded.Open(ledgerDir))
+	defer ledger.Close()
 	_, err = ingest.Mirror(ctx, ledger, s.store, "winnow ingest on b")
-	if wantText(s.T, err, first.id); !errors.Is(err, ingest.ErrOwned) {
+	if wantText(s.TB, err, first.id); !errors.Is(err, ingest.ErrOwned) {
 		s.Errorf("a Go writer got %v", err)
 	}
 
@@ -240,14 +184,14 @@ func emptyKeyspace(s *site, flink *cluster) {
 	must(0, s.publisher.Erase(ctx, "cy")) // with the view, in one checkpoint
 	j := must(flink.submit(s.plan, 1, ""))
 	j.await("a viewed row", func() bool { return len(s.rows("bob", dedupclient.Viewed)) > 0 })
-	erasedAt := time.Now()
+	erasedAt := time.Now().Add(-10 * time.Millisecond) // So that the next event is after it.
 	eraseBob := func() {
 		erasure := &kgo.Record{Value: []byte("\x0a\x03bob"), Timestamp: erasedAt, Headers: []kgo.RecordHeader{{Key: "winnow-type", Value: []byte("erase")}}}
 		must(0, s.client.ProduceSync(ctx, erasure).FirstErr())
 	}
 	eraseBob()
 	must(0, s.publisher.PutItems(ctx, []ingest.Item{{ID: "1", Attributes: map[string]string{"title": "", "length": "81"}}}))
-	must(s.publisher.Write(ctx, []ingest.Event{event("bob", "2", "view", 0)}))
+	must(s.publisher.Write(ctx, []ingest.Event{{User: "bob", Item: "2", Action: "view"}}))
 	// Events with neither id nor time are known by their offsets.
 	must(0, s.publisher.PutItems(ctx, []ingest.Item{{ID: "9", Attributes: map[string]string{"genres": "a|b"}}}))
 	must(s.publisher.Write(ctx, slices.Repeat([]ingest.Event{{User: "dee", Item: "9", Action: "view"}}, 20_000)))
@@ -271,28 +215,8 @@ func emptyKeyspace(s *site, flink *cluster) {
 	count, year, length, title, age := pipeline.Data{Name: "events_1h"}, pipeline.Data{Name: "year"}, pipeline.Data{Name: "length"}, pipeline.Data{Name: "title"}, pipeline.Data{Name: "age"}
 	must(0, features.Read(ctx, featureclient.Item, []pipeline.ID{1}, time.Now(), &count, &year, &length, &title))
 	must(0, features.Read(ctx, featureclient.User, []pipeline.ID{pipeline.IDOf("ann")}, time.Now(), &age))
-	wantText(s.T, fmt.Sprintf("%v %v %v %q %v", count.Floats, year.Floats, length.Floats, title.Labels, age.Floats), `[3] [1995] [81] [""] [30]`)
+	wantText(s.TB, fmt.Sprintf("%v %v %v %q %v", count.Floats, year.Floats, length.Floats, title.Labels, age.Floats), `[3] [1995] [81] [""] [30]`)
 	unseen := pipeline.IDOf("unseen")
-	wantText(s.T, slices.Collect(must(features.Top(ctx, "events_all", time.Now()))), fmt.Sprintf("[{9 20000} {1 3} {2 2} {3 1} {4 1} {%d 0}]", unseen))
-	wantText(s.T, must(features.Names(ctx, []pipeline.ID{unseen})), "[unseen]")
-}
-
-// rows returns the ids in each row of a history, newest first.
-func (s *site) rows(user string, kind dedupclient.Kind) (rows [][]pipeline.ID) {
-	all := dedupclient.Window{MaxItems: dedupclient.MaxItems, MaxAge: s.history.Retention(kind)}
-	q := dedupclient.Query{User: user, Now: time.Now()}
-	switch kind {
-	case dedupclient.Intrigued:
-		q.Intrigued = all
-	case dedupclient.Ignored:
-		q.Ignored = all
-	default:
-		q.Viewed = all
-	}
-	seen := must(s.history.Read(s.Context(), q))
-	defer seen.Release()
-	for _, row := range seen.Rows(kind) {
-		rows = append(rows, must(dedupclient.Decode(nil, row.Items)))
-	}
-	return rows
+	wantText(s.TB, slices.Collect(must(features.Top(ctx, "events_all", time.Now()))), fmt.Sprintf("[{9 20000} {1 3} {2 2} {3 1} {4 1} {%d 0}]", unseen))
+	wantText(s.TB, must(features.Names(ctx, []pipeline.ID{unseen})), "[unseen]")
 }

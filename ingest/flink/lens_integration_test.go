@@ -35,7 +35,7 @@ type sending struct {
 	order  float64
 }
 
-func readLens(t *testing.T) lens {
+func readLens(t testing.TB) lens {
 	rows := func(name string) [][]string {
 		return must(csv.NewReader(strings.NewReader(string(must(os.ReadFile(testproc.Data(t, "movielens/"+name)))))).ReadAll())[1:]
 	}
@@ -126,7 +126,7 @@ func bruteForce(c featureclient.Counter, events []*ingest.Event, now time.Time) 
 func (l lens) check(s *site) {
 	features, now := s.features(), time.Now()
 	counters := map[string][]featureclient.Counter{}
-	for _, c := range features.Schema().Counters {
+	for _, c := range jobSchema(s.cfg).Counters {
 		counters[c.Entity] = append(counters[c.Entity], c)
 	}
 	for entity, defs := range counters {

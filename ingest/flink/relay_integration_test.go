@@ -19,7 +19,7 @@ type relay struct {
 	cut  context.CancelFunc
 }
 
-func startRelay(t *testing.T, target string) *relay {
+func startRelay(t testing.TB, target string) *relay {
 	r := &relay{Listener: must(net.Listen("tcp", "127.0.0.1:0"))}
 	r.link, r.cut = context.WithCancel(t.Context())
 	t.Cleanup(func() { r.Close(); r.cutOff(0) })
