@@ -14,6 +14,8 @@ final class ProtobufFields {
         case EVENT -> of(Ingest.Event.parseFrom(value));
         case ITEM -> of(Ingest.Item.parseFrom(value));
         case USER -> of(Ingest.User.parseFrom(value));
+        case MERGE -> of(Ingest.MergeUsersRequest.parseFrom(value));
+        case SET -> of(Ingest.EditSetRequest.parseFrom(value));
       };
     } catch (InvalidProtocolBufferException e) {
       throw new Unreadable("malformed protobuf: " + e.getMessage());
@@ -42,6 +44,9 @@ final class ProtobufFields {
     if (item.hasPublished()) {
       setTime(fields, "published", item.getPublished());
     }
+    if (item.hasExpires()) {
+      setTime(fields, "expires", item.getExpires());
+    }
     return fields;
   }
 
@@ -49,6 +54,21 @@ final class ProtobufFields {
     Fields fields = new Fields();
     fields.id = user.getId();
     fields.attributes.putAll(user.getAttributesMap());
+    return fields;
+  }
+
+  private static Fields of(Ingest.MergeUsersRequest merge) {
+    Fields fields = new Fields();
+    fields.user = merge.getFrom();
+    fields.into = merge.getInto();
+    return fields;
+  }
+
+  private static Fields of(Ingest.EditSetRequest edit) {
+    Fields fields = new Fields();
+    fields.id = edit.getName();
+    fields.add.addAll(edit.getAddList());
+    fields.remove.addAll(edit.getRemoveList());
     return fields;
   }
 
