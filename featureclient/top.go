@@ -147,7 +147,10 @@ func (c *Client) scoreAgain(ctx context.Context, name string, stored []*cachedLi
 		}
 	}
 	column := pipeline.Data{Name: name, Type: pipeline.TypeFloat}
-	if err := c.Read(ctx, Item, ids, at, &column); err != nil {
+	// The scores serve for the whole minute, so they must not come from rows of the last one,
+	// which the cache would allow early in this one.
+	endOfMinute := time.UnixMilli((now+1)*60_000 - 1)
+	if err := c.Read(ctx, Item, ids, endOfMinute, &column); err != nil {
 		return err
 	}
 	counts := column.Floats
