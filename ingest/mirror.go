@@ -10,10 +10,12 @@ import (
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/manifest"
+	"github.com/winnowfeed/winnow/internal/ranking"
 )
 
 // A Mirrored is a [Store] that copies the features of a local store to a shared
-// one, as absolute values. When a write returns nil, the shared store has it.
+// one, as absolute values. When a write returns nil, the shared store has it,
+// unless [Writer.Bulk] or [Writer.Defer] lets it wait.
 // After a crash or a failed copy, the next write or [Mirror] brings it level, and no
 // delayed write can undo a later one. Reads are from the local store.
 //
@@ -71,19 +73,24 @@ func (m *Mirrored) send(ctx context.Context, part featureclient.Update) error {
 		return err
 	}
 
-	// The manifest goes after the rest, since it vouches for the rest.
-	blob, hasManifest := part.Lists[manifest.Name]
-	if hasManifest {
+	// The manifest and the bookmark go after the rest, since they vouch for the rest.
+	last := featureclient.Update{Lists: map[string][]byte{}}
+	for _, name := range []string{manifest.Name, ranking.Bookmark} {
+		if blob, ok := part.Lists[name]; ok {
+			last.Lists[name] = blob
+		}
+	}
+	if len(last.Lists) > 0 {
 		part.Lists = maps.Clone(part.Lists)
-		delete(part.Lists, manifest.Name)
+		for name := range last.Lists {
+			delete(part.Lists, name)
+		}
 	}
 	if err := m.write(ctx, part); err != nil {
 		return err
 	}
-	if hasManifest {
-		if err := m.writeManifest(ctx, blob); err != nil {
-			return err
-		}
+	if err := m.write(ctx, last); err != nil {
+		return err
 	}
 	m.link.Copied = m.link.Position
 	return m.local.WriteLink(ctx, m.link)

@@ -19,7 +19,24 @@ import (
 // publication, which starts it again with only the attributes of that put. Its events stay in
 // the log and go on counting for it and for their users, but not for its attributes' values.
 func (w *Writer) DeleteItems(ctx context.Context, ids []string) error {
-	if err := validate("ids", ids, checkItemID); err != nil {
+	deletions := make([]ItemDeletion, len(ids))
+	for i, id := range ids {
+		deletions[i].ID = id
+	}
+	return w.DeleteItemsAsOf(ctx, deletions)
+}
+
+// An ItemDeletion is a request to delete an item.
+type ItemDeletion struct {
+	ID string
+	// Time is when it was made. A zero or future time means now.
+	Time time.Time
+}
+
+// DeleteItemsAsOf is [Writer.DeleteItems] for the reader of a stream, which carries out a deletion
+// some time after it was asked for. An item that was published anew in between still comes back.
+func (w *Writer) DeleteItemsAsOf(ctx context.Context, deletions []ItemDeletion) error {
+	if err := validate("ids", deletions, func(d ItemDeletion) error { return checkItemID(d.ID) }); err != nil {
 		return err
 	}
 	err := w.locked(ctx, func(s *setup) error {
@@ -28,13 +45,16 @@ func (w *Writer) DeleteItems(ctx context.Context, ids []string) error {
 			return err
 		}
 		now, put := s.Clock(), Put{Entity: featureclient.Item}
-		for _, id := range ids {
-			err := edit.Update(ctx, pipeline.IDOf(id), func(was schedule.Entry) schedule.Entry {
+		for _, d := range deletions {
+			if d.Time.IsZero() || d.Time.After(now) {
+				d.Time = now
+			}
+			err := edit.Update(ctx, pipeline.IDOf(d.ID), func(was schedule.Entry) schedule.Entry {
 				if was.Deleted() {
 					return was
 				}
-				put.Entries = append(put.Entries, Entry{ID: id, Attributes: attr.Encode(nil)})
-				return schedule.Deletion(max(was.From, now.UnixMilli()))
+				put.Entries = append(put.Entries, Entry{ID: d.ID, Attributes: attr.Encode(nil)})
+				return schedule.Deletion(max(was.From, d.Time.UnixMilli()))
 			})
 			if err != nil {
 				return err
@@ -69,7 +89,7 @@ func (e *edits) reschedule(ctx context.Context, store Store, now time.Time) (map
 		staysDeleted := false
 		err := edit.Update(ctx, pipeline.IDOf(entry.ID), func(was schedule.Entry) schedule.Entry {
 			next := withTimes(was, entry.Published, e.expires[entry.ID], now)
-			staysDeleted = next.Deleted()
+			staysDeleted, entry.Revived = next.Deleted(), was.Deleted()
 			return next
 		})
 		if err != nil {

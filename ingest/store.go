@@ -62,8 +62,9 @@ type Ledger interface {
 	Mark(ctx context.Context, keys []string) error
 	Marked(ctx context.Context, keys []string) ([]bool, error)
 
-	// Bulk, Building and Sweep are those of [Writer].
+	// Bulk, Defer, Building and Sweep are those of [Writer].
 	Bulk(ctx context.Context, load func() error) error
+	Defer(ctx context.Context, what Deferral) error
 	Building() bool
 	Sweep(ctx context.Context) error
 }
@@ -96,4 +97,6 @@ type Entry struct {
 	Published time.Time
 	// Attributes is the whole row, or nil to leave the stored one.
 	Attributes []byte
+	// Revived says that the entry brings back an item that was deleted.
+	Revived bool
 }

@@ -36,8 +36,6 @@ func BenchmarkIngestSignals(b *testing.B) {
 	for _, tc := range []struct{ name, config string }{
 		// Signals in the CQL server; the log and the built-in counters on local disk.
 		{"winnow", "events: {intrigued: like, ignored: pass, viewed: block, similar: {actions: match}}\nfeature_store: {backend: embedded}"},
-		// A viewed row and similar lists as well, and every feature in the CQL server.
-		{"defaults", "events: {intrigued: like, ignored: pass}"},
 		{"baseline", ""},
 	} {
 		b.Run(tc.name, func(b *testing.B) {

@@ -24,6 +24,11 @@ const (
 	batchTime    = 50 * time.Millisecond
 	quiet        = 5 * time.Millisecond
 
+	// lull is how long the topic must be quiet before the changes that were put off are sent.
+	lull = 500 * time.Millisecond
+	// backlog is the number of unread records from which all changes are put off.
+	backlog = 10_000
+
 	surveyEvery = 2 * time.Second
 )
 
@@ -31,8 +36,9 @@ const (
 type Writer interface {
 	Advance(ctx context.Context, events []ingest.Event, bookmark []byte) (ingest.Result, error)
 	Bookmark(ctx context.Context) ([]byte, error)
+	Defer(ctx context.Context, what ingest.Deferral) error
 	PutItems(ctx context.Context, items []ingest.Item) error
-	DeleteItems(ctx context.Context, ids []string) error
+	DeleteItemsAsOf(ctx context.Context, deletions []ingest.ItemDeletion) error
 	PutUsers(ctx context.Context, users []ingest.User) error
 	EditSets(ctx context.Context, edits []ingest.SetEdit) error
 	RemoveUsers(ctx context.Context, r ingest.Removal) error
@@ -48,9 +54,11 @@ type Consumer struct {
 	writer  Writer
 	decoder decoder
 	metrics *metrics
+	unread  map[int32]int64 // by partition, as of the last fetch; only poll's goroutine uses it
 
 	mu     sync.Mutex
 	stored bookmark        // replaced whole, never changed
+	shown  bookmark        // trails stored, and reaches the topic's end only when nothing is put off
 	lag    map[int32]int64 // by partition being read, as last surveyed
 	lostTo map[int32]int64 // the end of the gap that was last reported
 	inHand time.Time       // of the oldest record in hand; zero between batches
@@ -73,7 +81,7 @@ func NewConsumer(ctx context.Context, config Config, writer Writer) (_ *Consumer
 			conn.client.Close()
 		}
 	}()
-	c := &Consumer{conn: conn, writer: writer, decoder: decoder{conn.ValueFormat, message.JSON()}, lostTo: map[int32]int64{}}
+	c := &Consumer{conn: conn, writer: writer, decoder: decoder{conn.ValueFormat, message.JSON()}, lostTo: map[int32]int64{}, unread: map[int32]int64{}}
 	topics, err := conn.describe(ctx, conn.Topic, conn.DeadLetterTopic)
 	if err != nil {
 		return nil, err
@@ -82,6 +90,7 @@ func NewConsumer(ctx context.Context, config Config, writer Writer) (_ *Consumer
 		return nil, err
 	}
 	c.stored = c.stored.in(conn.Topic, topics[conn.Topic].ID)
+	c.shown = c.stored
 	if c.metrics, err = newMetrics(conn.Meters, c); err != nil {
 		return nil, err
 	}
@@ -102,6 +111,7 @@ func (c *Consumer) Close() {
 // again for as long as it takes, unless the error is an [ingest.ErrOwned]. It also
 // fails if the topic is deleted and made again.
 func (c *Consumer) Run(ctx context.Context) error {
+	defer c.stopDeferring(ctx)
 	var surveyor sync.WaitGroup
 	defer surveyor.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
@@ -117,7 +127,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 		}
 	})
 	for ctx.Err() == nil {
-		if err := c.storeAll(ctx, c.poll(ctx)); err != nil && ctx.Err() == nil {
+		if err := c.storeUntilLull(ctx); err != nil && ctx.Err() == nil {
 			return err
 		}
 	}
@@ -125,6 +135,60 @@ func (c *Consumer) Run(ctx context.Context) error {
 		return err
 	}
 	return nil
+}
+
+// storeUntilLull waits for records, and stores them until the topic goes quiet. Meanwhile the
+// writer may put off what is costly to send to a shared store.
+func (c *Consumer) storeUntilLull(ctx context.Context) error {
+	for records := c.poll(ctx); len(records) > 0 && ctx.Err() == nil; {
+		c.showStored()
+		if err := c.deferChanges(ctx, c.deferral()); err != nil {
+			return err
+		}
+		if err := c.storeAll(ctx, records); err != nil {
+			return err
+		}
+		soon, cancel := context.WithTimeout(ctx, lull)
+		records = c.poll(soon)
+		cancel()
+	}
+	if err := c.deferChanges(ctx, ingest.DeferNothing); err != nil {
+		return err
+	}
+	c.showStored()
+	return nil
+}
+
+// deferral says what may wait. Behind a backlog that is everything, since catching up sooner does
+// more for freshness than sending each batch would.
+func (c *Consumer) deferral() ingest.Deferral {
+	var unread int64
+	for _, n := range c.unread {
+		unread += n
+	}
+	if unread >= backlog {
+		return ingest.DeferAll
+	}
+	return ingest.DeferLists
+}
+
+func (c *Consumer) deferChanges(ctx context.Context, what ingest.Deferral) error {
+	return c.persist(ctx, "changes that were put off", func() error { return c.writer.Defer(ctx, what) })
+}
+
+// stopDeferring leaves the writer as Run found it. If that fails, the writer's next start sends the rest.
+func (c *Consumer) stopDeferring(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	defer cancel()
+	if err := c.writer.Defer(ctx, ingest.DeferNothing); err != nil && !errors.Is(err, ingest.ErrOwned) {
+		c.conn.Logger.Warn("stopped with changes that the shared store lacks; the next start sends them", "error", err)
+	}
+}
+
+func (c *Consumer) showStored() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.shown = c.stored
 }
 
 // poll waits for a record, and then takes those that follow closely.
@@ -136,6 +200,11 @@ func (c *Consumer) poll(ctx context.Context) []*kgo.Record {
 		fetches.EachError(func(_ string, partition int32, err error) {
 			if ctx.Err() == nil {
 				c.conn.Logger.Error("cannot fetch from kafka", "partition", partition, "error", err)
+			}
+		})
+		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+			if n := len(p.Records); n > 0 {
+				c.unread[p.Partition] = max(0, p.LastStableOffset-p.Records[n-1].Offset-1)
 			}
 		})
 		for r := range fetches.RecordsAll() {
@@ -193,13 +262,17 @@ func (c *Consumer) survey(ctx context.Context) error {
 	return nil
 }
 
-// showPlace commits the bookmark to the group. Nothing reads it back.
+// showPlace commits the bookmark to the group, where no reader ever starts from. The time goes
+// with it, as a sign of life.
 func (c *Consumer) showPlace(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var offsets kadm.Offsets
-	for partition, next := range c.place().Next {
-		offsets.AddOffset(c.conn.Topic, partition, next, -1)
+	c.mu.Lock()
+	shown := c.shown
+	c.mu.Unlock()
+	for partition, next := range shown.Next {
+		offsets.Add(kadm.Offset{Topic: c.conn.Topic, Partition: partition, At: next, LeaderEpoch: -1, Metadata: time.Now().Format(time.RFC3339Nano)})
 	}
 	if len(offsets) == 0 {
 		return nil

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/winnowfeed/winnow/ingest"
@@ -40,14 +41,14 @@ func (c *Consumer) changeItems(ctx context.Context, b *batch) error {
 	isDeletion := func(e sourced[ingest.Item]) bool { return typeOf(e.record) == deleteItemType }
 	// What is stored leaves the batch, so that a retry does not put an item again after its deletion.
 	for len(b.items) > 0 {
-		n, write := 1, c.writer.PutItems
+		n, write := 1, c.putItems
 		if isDeletion(b.items[0]) {
 			write = c.deleteItems
 		}
 		for n < len(b.items) && isDeletion(b.items[n]) == isDeletion(b.items[0]) {
 			n++
 		}
-		if err := put(ctx, b.items[:n], write, b.dead); err != nil {
+		if err := write(ctx, b.items[:n], b.dead); err != nil {
 			return err
 		}
 		b.items = b.items[n:]
@@ -55,10 +56,18 @@ func (c *Consumer) changeItems(ctx context.Context, b *batch) error {
 	return nil
 }
 
-func (c *Consumer) deleteItems(ctx context.Context, items []ingest.Item) error {
-	ids := make([]string, len(items))
+func (c *Consumer) putItems(ctx context.Context, items []sourced[ingest.Item], dead map[*kgo.Record]error) error {
+	return put(ctx, items, c.writer.PutItems, dead)
+}
+
+// deleteItems dates each deletion by its record, so that it means the same however late it is read.
+func (c *Consumer) deleteItems(ctx context.Context, items []sourced[ingest.Item], dead map[*kgo.Record]error) error {
+	deletions := make([]sourced[ingest.ItemDeletion], len(items))
 	for i, item := range items {
-		ids[i] = item.ID
+		deletions[i] = sourced[ingest.ItemDeletion]{ingest.ItemDeletion{ID: item.value.ID}, item.record}
+		if dated(item.record) {
+			deletions[i].value.Time = item.record.Timestamp
+		}
 	}
-	return c.writer.DeleteItems(ctx, ids)
+	return put(ctx, deletions, c.writer.DeleteItemsAsOf, dead)
 }

@@ -41,9 +41,49 @@ func (b *batches) add(joins bool, size int, values ...any) {
 }
 
 func (s *Store) apply(ctx context.Context, all []mutation, at time.Time) error {
+	all = shareRequests(all)
 	return s.features.writes.each(ctx, len(all), func(ctx context.Context, i int, _ *result) error {
 		return s.writeAll(ctx, all[i].st, at, all[i].rows)
 	})
+}
+
+// shareRequests joins small mutations, as a large append of history does, since a request costs a
+// server far more than a small row. It leaves enough of them to keep the lane full. The rows of a
+// partition stay together, and so are still applied atomically.
+func shareRequests(all []mutation) []mutation {
+	most := min(len(all)/featureWrites, sharedPartitions)
+	if most < 2 {
+		return all
+	}
+	var (
+		joined           []mutation
+		partitions, size int // of the last
+	)
+	for _, m := range all {
+		own, last := m.size(), len(joined)-1
+		if last < 0 || joined[last].st != m.st || partitions == most || size+own > sharedBytes {
+			joined, last, partitions, size = append(joined, mutation{st: m.st}), last+1, 0, 0
+		}
+		joined[last].rows = append(joined[last].rows, m.rows...)
+		partitions, size = partitions+1, size+own
+	}
+	return joined
+}
+
+// size returns about how many bytes a server counts for the mutation.
+func (m mutation) size() (n int) {
+	for _, row := range m.rows {
+		for _, value := range row {
+			switch v := value.(type) {
+			case []byte:
+				n += len(v)
+			case string:
+				n += len(v)
+			}
+			n += 8
+		}
+	}
+	return n
 }
 
 func checkSize(id pipeline.ID, value []byte) error {

@@ -38,7 +38,7 @@ func (c *claim) Append(ctx context.Context, batches []*ingest.Batch) error {
 		if err != nil {
 			return err
 		}
-		return s.publishUnlessBulk(ctx)
+		return s.publishIfDue(ctx)
 	})
 }
 

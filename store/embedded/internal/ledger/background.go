@@ -40,7 +40,7 @@ func (l *Ledger) work(ctx context.Context) {
 		case <-minute.C:
 			minute.Reset(untilNextMinute())
 			l.runJob(ctx, "send the top lists to the shared store", func(c *claim, ctx context.Context) error {
-				return c.change(ctx, func(ctx context.Context, s *state) error { return s.publishUnlessBulk(ctx) })
+				return c.change(ctx, func(ctx context.Context, s *state) error { return s.publishIfDue(ctx) })
 			})
 		}
 	}

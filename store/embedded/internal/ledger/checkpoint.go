@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
 )
@@ -27,7 +28,7 @@ const (
 func (s *state) checkpointIfDue(ctx context.Context) error {
 	// Each checkpoint stores the scores of nearly all items, so a larger catalogue takes fewer.
 	mostEvents, mostBytes := max(s.CheckpointEvents, len(s.items.dates)/16), pendingBytes
-	if s.bulkLoads > 0 {
+	if s.bulkLoads > 0 || s.send != nil && s.pace.deferral == ingest.DeferAll {
 		mostEvents, mostBytes = bulkEvents, bulkFactor*pendingBytes
 	}
 	if s.pending.events < mostEvents && s.pending.bytes < mostBytes {
@@ -37,11 +38,12 @@ func (s *state) checkpointIfDue(ctx context.Context) error {
 }
 
 // checkpoint stores the pending changes, together with whatever more adds to the batch.
-// A shared store gets them first, since nothing on disk would remember that it lacks them.
+// A shared store gets them first, since nothing on disk would remember that it lacks them. Only
+// similar lists may go on waiting.
 func (s *state) checkpoint(ctx context.Context, more func(*kv.Batch) error) error {
 	if s.send == nil {
 		s.unsent = nil
-	} else if err := s.publish(ctx); err != nil {
+	} else if err := s.publishWith(ctx, costlyLists{rankings: true, similar: s.pace.due(s.now()).similar}); err != nil {
 		return err
 	}
 	return s.store(ctx, more)
@@ -56,6 +58,9 @@ func (s *state) store(ctx context.Context, more func(*kv.Batch) error) error {
 	s.locked(func() {
 		next := s.summary
 		next.Number, next.ItemCount, next.Level = s.Number+1, len(s.items.dates), s.unsent != nil
+		if next.Level {
+			next.UnsentSimilar = s.unsent.similar
+		}
 		encoded = EncodeJSON(&next)
 	})
 	err := s.db.Write(ctx, func(b *kv.Batch) error {

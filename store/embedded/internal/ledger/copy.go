@@ -10,6 +10,7 @@ import (
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/manifest"
+	lists "github.com/winnowfeed/winnow/internal/ranking"
 	"github.com/winnowfeed/winnow/internal/ranking/schedule"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
@@ -18,52 +19,38 @@ import (
 // This file sends a shared store more than what has changed: all the rows of an entity that has
 // a new counter, or everything, for a shared store that is new or was left behind.
 
-// addEverything adds all that the ledger has, but for the lists that are compared. It scans
-// the disk, so nothing may be pending.
-func (o *outbox) addEverything(ctx context.Context) error {
-	var lastUser string
-	for _, kind := range []struct {
-		prefix byte
-		add    func(key, value []byte) error
-	}{
-		{keys.Names, func(key, value []byte) error {
-			id := pipeline.ID(keys.Tail(key, 1))
-			text, err := decodeText(id, value)
-			o.addName(id, text)
-			return err
-		}},
-		{keys.Attributes, func(key, value []byte) error {
-			o.addAttributes(keys.TextAt(key, 1), pipeline.ID(keys.Tail(key, 1)), value)
-			return nil
-		}},
-		{keys.Lists, func(key, value []byte) error {
-			if name := string(key[1:]); !strings.HasPrefix(name, schedule.HeadName) && name != manifest.Name { // Those go last, in order.
-				o.addList(name, bytes.Clone(value))
-			}
-			return nil
-		}},
-		// Every user and item is sent, so that a list which has become empty is deleted.
-		{keys.UserIndex, func(key, _ []byte) error {
-			if user := keys.TextAt(key, 1); user != lastUser && o.Similar.Next.whole() {
-				lastUser = user
-				return o.addLists(ctx, []string{featureclient.RecentList(user)})
-			}
-			return nil
-		}},
-	} {
-		err := o.db.Scan(ctx, []byte{kind.prefix}, nil, func(key, value []byte) (bool, error) {
-			if err := kind.add(key, value); err != nil {
-				return false, err
-			}
-			return true, o.flushIfFull(ctx)
-		})
-		if err != nil {
-			return err
+// addScanned passes every key of a kind to add. It scans the disk, so nothing may be pending.
+func (o *outbox) addScanned(ctx context.Context, kind byte, add func(key, value []byte) error) error {
+	return o.db.Scan(ctx, []byte{kind}, nil, func(key, value []byte) (bool, error) {
+		if err := add(key, value); err != nil {
+			return false, err
 		}
+		return true, o.endPartIfFull(ctx)
+	})
+}
+
+func (o *outbox) addAllNames(ctx context.Context) error {
+	return o.addScanned(ctx, keys.Names, func(key, value []byte) error {
+		id := pipeline.ID(keys.Tail(key, 1))
+		text, err := decodeText(id, value)
+		o.addName(id, text)
+		return err
+	})
+}
+
+// addAllRows adds all counters, and all lists but those that a publication adds by itself.
+func (o *outbox) addAllRows(ctx context.Context) error {
+	err := o.addScanned(ctx, keys.Lists, func(key, value []byte) error {
+		if name := string(key[1:]); !strings.HasPrefix(name, schedule.HeadName) && name != manifest.Name && name != lists.Bookmark {
+			o.addList(name, bytes.Clone(value))
+		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	for _, e := range o.Entities {
 		for from, more := uint64(0), true; more; {
-			var err error
 			if from, more, err = o.addRowsFrom(ctx, e, from); err != nil {
 				return err
 			}
@@ -71,6 +58,19 @@ func (o *outbox) addEverything(ctx context.Context) error {
 	}
 	if !o.Similar.Next.whole() {
 		return nil
+	}
+	// Every user and item is sent, so that a list which has become empty is deleted.
+	var lastUser string
+	err = o.addScanned(ctx, keys.UserIndex, func(key, _ []byte) error {
+		user := keys.TextAt(key, 1)
+		if user == lastUser {
+			return nil
+		}
+		lastUser = user
+		return o.addLists(ctx, []string{featureclient.RecentList(user)})
+	})
+	if err != nil {
+		return err
 	}
 	return inSteps(ctx, o, o.items.index.IDs(), func(ctx context.Context, ids []pipeline.ID) error {
 		names := make([]string, len(ids))
@@ -108,7 +108,7 @@ func (o *outbox) addRowsFrom(ctx context.Context, e *entity, from uint64) (next 
 	if err != nil {
 		return 0, false, err
 	}
-	return next, more, o.flushIfFull(ctx)
+	return next, more, o.endPartIfFull(ctx)
 }
 
 // copyRowsOn sends the next rows of an entity that has been counted anew. Rows that change from
@@ -119,11 +119,14 @@ func (s *state) copyRowsOn(ctx context.Context, e *entity) error {
 			return err
 		}
 	}
-	out := &outbox{state: s}
-	next, more, err := out.addRowsFrom(ctx, e, e.CopyFrom)
-	if err == nil {
-		err = out.flush(ctx)
-	}
+	var (
+		next uint64
+		more bool
+	)
+	err := s.sendAll(ctx, func(out *outbox) (err error) {
+		next, more, err = out.addRowsFrom(ctx, e, e.CopyFrom)
+		return err
+	})
 	if err != nil {
 		return harmless(fmt.Errorf("copy the counters of %s to the shared store: %w", e.Name, err))
 	}

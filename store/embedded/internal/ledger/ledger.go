@@ -45,13 +45,14 @@ type Ledger struct {
 	// writer is the latest claim, or nil before the first.
 	writer atomic.Pointer[claim]
 
-	// writeLock is a channel so that a caller can stop waiting. It guards the next three.
+	// writeLock is a channel so that a caller can stop waiting. It guards the next four.
 	writeLock chan struct{}
 	// send copies features to a shared store. It is nil if there is none.
 	send func(context.Context, featureclient.Update) error
 	// bulkLoads counts the bulk loads under way.
 	bulkLoads int
 	filter    markerFilter
+	pace      pace
 
 	talliers, viewReaders sync.Pool
 

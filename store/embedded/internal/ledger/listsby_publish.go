@@ -88,7 +88,7 @@ func (s *state) fillListsBy(ctx context.Context, names []string, blobs [][]byte)
 
 // addListsBy adds the lists of the values that u names. It adds every list of a kind that the
 // shared store has not been sent, and of all kinds if everything is being sent. Once the outbox
-// has been flushed, the caller calls the result.
+// has been sent, the caller calls the result.
 func (o *outbox) addListsBy(ctx context.Context, u *unsent, everything bool) (sent func(), err error) {
 	type sentList struct {
 		*listsBy
@@ -117,7 +117,7 @@ func (o *outbox) addListsBy(ctx context.Context, u *unsent, everything bool) (se
 			delete(l.sent, value) // After a failure, the shared store may have either.
 			added = append(added, sentList{l, value, hash})
 			o.addList(lists.ByName(l.Number, value), blob)
-			if err := o.flushIfFull(ctx); err != nil {
+			if err := o.endPartIfFull(ctx); err != nil {
 				return nil, err
 			}
 		}

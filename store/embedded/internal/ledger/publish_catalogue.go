@@ -34,7 +34,7 @@ func (o *outbox) addCatalogue(ctx context.Context, firstItem int) error {
 	}
 	for part := firstItem / lists.CataloguePart; part <= count/lists.CataloguePart; part++ {
 		o.addList(lists.CatalogueName(part), o.cataloguePart(part))
-		if err := o.flushIfFull(ctx); err != nil {
+		if err := o.endPartIfFull(ctx); err != nil {
 			return err
 		}
 	}

@@ -20,6 +20,8 @@ type note struct {
 	Entity string `json:"entity"`
 	// Unsent are the ids whose attributes a shared store lacks.
 	Unsent []pipeline.ID `json:"unsent,omitempty"`
+	// Revived are those among them that had been deleted.
+	Revived []pipeline.ID `json:"revived,omitempty"`
 	// Moves has, by attribute and item number, the values that events have moved between.
 	Moves map[string]map[uint32]move `json:"moves,omitempty"`
 	// Values has, by attribute, the values whose lists a shared store lacks.
@@ -44,6 +46,9 @@ func (c *claim) Put(ctx context.Context, put ingest.Put) error {
 			}
 			if put.Entity != featureclient.Item {
 				continue
+			}
+			if entry.Revived && s.unsent != nil {
+				n.Revived = append(n.Revived, id)
 			}
 			item := edit.number(id, entry.ID)
 			if err := groups.add(s, item, entry.Attributes); err != nil {
@@ -90,7 +95,7 @@ func (c *claim) Put(ctx context.Context, put ingest.Put) error {
 			s.manifest = m
 			c.Features.Invalidate() // Counters on a new attribute go from missing to 0, with no row written.
 		}
-		if err := s.publishUnlessBulk(ctx); err != nil {
+		if err := s.publishIfDue(ctx); err != nil {
 			return err
 		}
 		return s.checkpointIfDue(ctx) // Otherwise a restart would repeat a move of any size.
@@ -128,7 +133,7 @@ func (s *state) storePut(ctx context.Context, put ingest.Put, edit *itemEdit, gr
 		if edit.store(b); m != s.manifest {
 			b.Set(keys.List(b.Key, manifest.Name), m.Encode())
 		}
-		if len(n.Unsent)+len(n.Moves)+len(n.Values) > 0 {
+		if len(n.Unsent)+len(n.Revived)+len(n.Moves)+len(n.Values) > 0 {
 			b.Set(keys.Number(b.Key, keys.Notes, s.notes), EncodeJSON(n))
 			s.notes++
 		}
@@ -141,6 +146,9 @@ func (s *state) applyNote(ctx context.Context, n *note, toRepair repairs) error 
 	s.markListsUnsent(n)
 	for _, id := range n.Unsent {
 		s.unsent.markAttributes(n.Entity, id)
+	}
+	for _, id := range n.Revived {
+		s.unsent.markRevived(id)
 	}
 	for attribute, moves := range n.Moves {
 		s.pending.events += len(moves)

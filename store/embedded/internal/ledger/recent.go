@@ -108,7 +108,7 @@ func (s *state) covisit(r *record) {
 	}
 	if tracked {
 		for _, other := range near {
-			s.unsent.similar[other.item] = true
+			s.unsent.similar.add(other.item)
 		}
 	}
 }

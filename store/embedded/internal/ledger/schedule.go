@@ -46,36 +46,6 @@ func (s *state) scheduleConverted(ctx context.Context, now time.Time) error {
 	})
 }
 
-// addSchedule adds the shards of the schedule that differ from those in the head that was sent
-// before, and then the present head, which it returns.
-func (o *outbox) addSchedule(ctx context.Context, sent schedule.Head) (schedule.Head, error) {
-	stored := storedLists{o.db}
-	head, err := schedule.ReadHead(ctx, stored)
-	if err != nil || head == sent {
-		return head, err
-	}
-	for shard, hash := range head {
-		if hash == sent[shard] {
-			continue
-		}
-		name := schedule.ShardName(shard)
-		blobs, err := stored.ReadLists(ctx, []string{name})
-		if err != nil {
-			return head, err
-		}
-		o.addList(name, blobs[0])
-		if err := o.flushIfFull(ctx); err != nil {
-			return head, err
-		}
-	}
-	// A reader that finds the new head must find the shards that it names.
-	if err := o.flush(ctx); err != nil {
-		return head, err
-	}
-	o.addList(schedule.HeadName, head.Encode())
-	return head, nil
-}
-
 // exportedExpiry returns the time at which an export says that an item expires, or zero. A file
 // has no other way to say that an item is deleted than that it expired long ago.
 func exportedExpiry(entry schedule.Entry) time.Time {

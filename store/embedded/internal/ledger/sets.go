@@ -41,7 +41,7 @@ func (c *claim) EditSets(ctx context.Context, changes map[string]map[pipeline.ID
 		if err := s.storeSets(ctx, edited); err != nil {
 			return err
 		}
-		return s.publishUnlessBulk(ctx)
+		return s.publishIfDue(ctx)
 	})
 }
 
@@ -109,7 +109,7 @@ func (o *outbox) addSets(ctx context.Context, names map[string]bool) error {
 			return err
 		}
 		o.addList(name, blob)
-		if err := o.flushIfFull(ctx); err != nil {
+		if err := o.endPartIfFull(ctx); err != nil {
 			return err
 		}
 	}

@@ -62,6 +62,8 @@ type summary struct {
 	ItemCount int `json:"items"`
 	// Level says that a shared store has everything up to the checkpoint.
 	Level bool `json:"level,omitempty"`
+	// UnsentSimilar has the exceptions: the items whose similar lists it lacks.
+	UnsentSimilar itemBits `json:"unsent_similar,omitempty"`
 
 	plan
 }
@@ -82,7 +84,9 @@ func (l *Ledger) load(ctx context.Context) (*state, error) {
 	}
 	if s.Level {
 		s.unsent = newUnsent(s.ItemCount)
+		s.unsent.similar = s.UnsentSimilar
 	}
+	s.UnsentSimilar = nil // Each checkpoint takes it afresh from what is unsent.
 	s.prepare()
 	if err := s.loadItems(ctx); err != nil {
 		return nil, err

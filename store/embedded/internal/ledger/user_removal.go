@@ -90,7 +90,10 @@ func (r *removal) deleteShared(ctx context.Context) error {
 	if r.send == nil {
 		return nil
 	}
-	out := &outbox{state: r.state}
+	return r.sendAll(ctx, func(out *outbox) error { return r.addDeletions(ctx, out) })
+}
+
+func (r *removal) addDeletions(ctx context.Context, out *outbox) error {
 	for _, user := range r.users {
 		out.addAttributes(featureclient.User, pipeline.IDOf(user), nil)
 		out.addList(featureclient.RecentList(user), nil)
@@ -106,11 +109,11 @@ func (r *removal) deleteShared(ctx context.Context) error {
 		tiles := r.counters[i].sharedDeletions()
 		out.update.Tiles = append(out.update.Tiles, tiles...)
 		out.bytes += rowOverhead * len(tiles)
-		if err := out.flushIfFull(ctx); err != nil {
+		if err := out.endPartIfFull(ctx); err != nil {
 			return err
 		}
 	}
-	return out.flush(ctx)
+	return nil
 }
 
 // commit writes the removal, and then sends a shared store what the heir has gained, and the counts
