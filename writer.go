@@ -59,8 +59,13 @@ func (s *Stores) writableStore(ctx context.Context, role string) (ingest.Store, 
 }
 
 func (s *Stores) mirror(ctx context.Context, role string) (*ingest.Mirrored, error) {
+	return ingest.Mirror(ctx, s.local, s.scylla, s.writerName(role))
+}
+
+// writerName returns what other writers are told of this one when they are refused.
+func (s *Stores) writerName(role string) string {
 	host, _ := os.Hostname() // It appears only in messages.
-	return ingest.Mirror(ctx, s.local, s.scylla, fmt.Sprintf("winnow %s on %s (%s)", role, host, s.cfg.Data))
+	return fmt.Sprintf("winnow %s on %s (%s)", role, host, s.cfg.Data)
 }
 
 // isBuiltIn reports whether nobody chose the schema: the config is from no file, and says
@@ -94,7 +99,7 @@ func (s *Stores) checkStoredSchema(ctx context.Context) error {
 
 // plannedManifest opens a writer on an empty store, to learn exactly what it would keep
 // under cfg. It also returns the schema with its defaults filled in.
-func plannedManifest(ctx context.Context, cfg Config) (featureclient.Schema, *manifest.Manifest, error) {
+func plannedManifest(ctx context.Context, cfg Config, more ...ingest.Option) (featureclient.Schema, *manifest.Manifest, error) {
 	store, err := embedded.Open("", embedded.InMemory())
 	if err != nil {
 		return featureclient.Schema{}, nil, err
@@ -104,7 +109,7 @@ func plannedManifest(ctx context.Context, cfg Config) (featureclient.Schema, *ma
 	if err != nil {
 		return featureclient.Schema{}, nil, err
 	}
-	if _, err := ingest.NewWriter(ctx, store, features, cfg.Events.WriterOptions()...); err != nil {
+	if _, err := ingest.NewWriter(ctx, store, features, append(cfg.Events.WriterOptions(), more...)...); err != nil {
 		return featureclient.Schema{}, nil, err
 	}
 	planned, err := manifest.Load(ctx, store)

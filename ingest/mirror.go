@@ -101,7 +101,7 @@ func (m *Mirrored) writeManifest(ctx context.Context, blob []byte) error {
 }
 
 func (m *Mirrored) write(ctx context.Context, u featureclient.Update) error {
-	rows := len(u.Tiles) + len(u.Attributes) + len(u.Lists) + len(u.Names)
+	rows := rowsIn(u)
 	if rows == 0 {
 		return nil
 	}
@@ -110,6 +110,10 @@ func (m *Mirrored) write(ctx context.Context, u featureclient.Update) error {
 	}
 	m.writes.Add(int64(rows))
 	return nil
+}
+
+func rowsIn(u featureclient.Update) int {
+	return len(u.Tiles) + len(u.Attributes) + len(u.Lists) + len(u.Names)
 }
 
 // nextStamp follows the clock only forward.

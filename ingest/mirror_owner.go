@@ -73,8 +73,7 @@ func (m *Mirrored) attach(ctx context.Context, name string) (err error) {
 			return err
 		}
 	}
-	_, err = m.local.CopyTo(ctx, m.send)
-	return err
+	return m.bringLevel(ctx)
 }
 
 // follows reports whether the ledger holds everything that an owner has written.
@@ -155,9 +154,9 @@ func (m *Mirrored) refuse(owner Owner) error {
 	case owner.Ledger != m.link.Ledger:
 		why = "which counts from another ledger; this one would overwrite its totals"
 	case slices.Contains(m.link.Runs, owner.Run) && owner.Position > m.link.Position:
-		why = fmt.Sprintf("which reached commit %d of this ledger; this copy is older, at commit %d", owner.Position, m.link.Position)
+		why = fmt.Sprintf("which reached commit %d of this ledger; this copy is older, at commit %d, and needs `winnow restore`", owner.Position, m.link.Position)
 	default:
-		why = "which was started on another copy of this ledger"
+		why = "which was started on another copy of this ledger; if that is lost, this one needs `winnow restore`"
 	}
 	m.refusal = fmt.Errorf("%w: %q, %s", ErrOwned, owner.Name, why)
 	return m.refusal

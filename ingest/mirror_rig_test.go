@@ -26,10 +26,11 @@ type memoryShared struct {
 	owner               ingest.Owner
 	values              map[string][]byte
 	stamps              map[string]int64
+	deletions           map[string]featureclient.Update // of each value but the names
 }
 
 func newMemoryShared(*testing.T) ingest.Shared {
-	return &memoryShared{values: map[string][]byte{}, stamps: map[string]int64{}}
+	return &memoryShared{values: map[string][]byte{}, stamps: map[string]int64{}, deletions: map[string]featureclient.Update{}}
 }
 
 func (s *memoryShared) get(key ...any) []byte {
@@ -56,24 +57,37 @@ func (s *memoryShared) SwapOwner(_ context.Context, old, next ingest.Owner) (ing
 func (s *memoryShared) WriteStamped(_ context.Context, u featureclient.Update, stamp int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	set := func(value []byte, key ...any) {
+	set := func(value []byte, deletion featureclient.Update, key ...any) {
 		if k := fmt.Sprintln(key...); stamp > s.stamps[k] {
-			s.values[k], s.stamps[k] = bytes.Clone(value), stamp
+			s.values[k], s.stamps[k], s.deletions[k] = bytes.Clone(value), stamp, deletion
 		}
 	}
 	for _, t := range u.Tiles {
-		set(t.Row, "tile", t.Entity, t.ID, t.Tile)
+		set(t.Row, featureclient.Update{Tiles: []featureclient.TileRow{{Entity: t.Entity, ID: t.ID, Tile: t.Tile}}}, "tile", t.Entity, t.ID, t.Tile)
 	}
 	for _, a := range u.Attributes {
-		set(a.Row, "attributes", a.Entity, a.ID)
+		set(a.Row, featureclient.Update{Attributes: []featureclient.AttributeRow{{Entity: a.Entity, ID: a.ID}}}, "attributes", a.Entity, a.ID)
 	}
 	for name, list := range u.Lists {
-		set(list, "list", name)
+		set(list, featureclient.Update{Lists: map[string][]byte{name: nil}}, "list", name)
 	}
 	for id, text := range u.Names {
-		set([]byte(text), "name", id)
+		set([]byte(text), featureclient.Update{}, "name", id)
 	}
 	return nil
+}
+
+func (s *memoryShared) ScanOlder(_ context.Context, stamp int64, yield func(featureclient.Update) error) error {
+	older := featureclient.Update{Lists: map[string][]byte{}}
+	s.mu.Lock()
+	for key, deletion := range s.deletions {
+		if s.values[key] != nil && s.stamps[key] <= stamp {
+			older.Tiles, older.Attributes = append(older.Tiles, deletion.Tiles...), append(older.Attributes, deletion.Attributes...)
+			maps.Copy(older.Lists, deletion.Lists)
+		}
+	}
+	s.mu.Unlock()
+	return yield(older)
 }
 
 func (s *memoryShared) ReadTiles(_ context.Context, entity string, ids []pipeline.ID, tiles []featureclient.Tile, yield func(int, int, []byte) error) (err error) {

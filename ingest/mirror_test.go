@@ -28,6 +28,8 @@ func testMirror(t *testing.T, empty func(*testing.T) ingest.Shared) {
 		"WritesWithNoMirror":   writesWithNoMirror,
 		"LateSwapOfAKilledRun": lateSwap,
 		"HandOver":             handOver,
+		"TakeOver":             takeOver,
+		"TakeOverIsRefused":    takeOverIsRefused,
 	} {
 		t.Run(name, func(t *testing.T) { run(newSite(t, empty(t))) })
 	}

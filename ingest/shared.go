@@ -42,6 +42,9 @@ type Shared interface {
 	// the one with the highest stamp stands, in whatever order they arrive. A nil
 	// row or list deletes the value.
 	WriteStamped(ctx context.Context, update featureclient.Update, stamp int64) error
+	// ScanOlder finds every tile, attribute row and list that was last written with a stamp no
+	// higher than this one. It passes them to yield, some at a time, as updates that delete them.
+	ScanOlder(ctx context.Context, stamp int64, yield func(featureclient.Update) error) error
 }
 
 // An Owner is a [Shared] store's record of its one writer. The zero Owner is nobody.
@@ -71,4 +74,6 @@ type Link struct {
 	Copied int64 `json:"copied"`
 	// Stamp is the highest write timestamp known to have been used.
 	Stamp int64 `json:"stamp"`
+	// StaleUntil is the last stamp of a lost ledger, until the rows that only it had are deleted.
+	StaleUntil int64 `json:"stale_until,omitempty"`
 }

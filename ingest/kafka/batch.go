@@ -137,7 +137,7 @@ func (c *Consumer) store(ctx context.Context, records []*kgo.Record) error {
 
 // bury sends the records that have a reason to the dead-letter topic, in order.
 func (c *Consumer) bury(ctx context.Context, records []*kgo.Record, reasons map[*kgo.Record]error) error {
-	if len(reasons) == 0 {
+	if len(reasons) == 0 || c.mute {
 		return nil
 	}
 	var letters []*kgo.Record

@@ -55,10 +55,18 @@ func (b bookmark) in(topic string, id kadm.TopicID) bookmark {
 	return b
 }
 
-func readBookmark(ctx context.Context, w Writer) (b bookmark, err error) {
+func readBookmark(ctx context.Context, w Writer) (bookmark, error) {
 	blob, err := w.Bookmark(ctx)
-	if err != nil || blob == nil {
-		return b, err
+	if err != nil {
+		return bookmark{}, err
+	}
+	return decodeBookmark(blob)
+}
+
+// decodeBookmark returns the zero bookmark for nil.
+func decodeBookmark(blob []byte) (b bookmark, err error) {
+	if blob == nil {
+		return b, nil
 	}
 	r := wire.Open(blob)
 	if err = r.Err(); err == nil {

@@ -55,6 +55,7 @@ type Consumer struct {
 	decoder decoder
 	metrics *metrics
 	unread  map[int32]int64 // by partition, as of the last fetch; only poll's goroutine uses it
+	mute    bool            // whether to send no dead letters
 
 	mu     sync.Mutex
 	stored bookmark        // replaced whole, never changed
@@ -232,10 +233,9 @@ func (c *Consumer) survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	starts, err := c.conn.admin.ListStartOffsets(ctx, topic)
-	ends, endErr := c.conn.admin.ListCommittedOffsets(ctx, topic)
-	if err := errors.Join(err, endErr, starts.Error(), ends.Error()); err != nil {
-		return fmt.Errorf("list the offsets of %s: %w", topic, err)
+	starts, ends, err := c.offsets(ctx)
+	if err != nil {
+		return err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -244,9 +244,9 @@ func (c *Consumer) survey(ctx context.Context) error {
 	}
 	lag := map[int32]int64{}
 	maps.Copy(lag, c.lag)
-	for partition, end := range ends[topic] {
+	for partition, end := range ends {
 		next, begun := c.stored.Next[partition]
-		start := starts[topic][partition].Offset
+		start := starts[partition]
 		if from := max(next, c.lostTo[partition]); begun && from < start {
 			c.lostTo[partition] = start
 			c.metrics.count(ctx, "lost", start-from)
@@ -256,10 +256,28 @@ func (c *Consumer) survey(ctx context.Context) error {
 		if _, reading := lag[partition]; !reading {
 			c.conn.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().At(next)}})
 		}
-		lag[partition] = max(0, end.Offset-next)
+		lag[partition] = max(0, end-next)
 	}
 	c.lag = lag
 	return nil
+}
+
+// offsets returns, by partition, the first offset that the topic holds, and the one after the last
+// that can be read.
+func (c *Consumer) offsets(ctx context.Context) (starts, ends map[int32]int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	topic := c.conn.Topic
+	first, err := c.conn.admin.ListStartOffsets(ctx, topic)
+	last, endErr := c.conn.admin.ListCommittedOffsets(ctx, topic)
+	if err := errors.Join(err, endErr, first.Error(), last.Error()); err != nil {
+		return nil, nil, fmt.Errorf("list the offsets of %s: %w", topic, err)
+	}
+	starts, ends = map[int32]int64{}, map[int32]int64{}
+	for partition, end := range last[topic] {
+		starts[partition], ends[partition] = first[topic][partition].Offset, end.Offset
+	}
+	return starts, ends, nil
 }
 
 // showPlace commits the bookmark to the group, where no reader ever starts from. The time goes

@@ -84,6 +84,7 @@ func Command(opts ...Option) *cobra.Command {
 		a.migrateCommand(),
 		a.historyCommand(),
 		backupCommand(),
+		a.restoreCommand(),
 		scoreCommand(),
 	)
 	return root

@@ -1,20 +1,12 @@
 package cli
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/winnowfeed/winnow"
-	"github.com/winnowfeed/winnow/dedupclient"
-	"github.com/winnowfeed/winnow/pipeline"
 )
 
 func (a *app) historyCommand() *cobra.Command {
@@ -58,7 +50,7 @@ func (a *app) historyCommand() *cobra.Command {
 			}
 			defer func() { err = errors.Join(err, stores.Close()) }()
 			if !erase {
-				return printHistory(ctx, cmd.OutOrStdout(), stores, user)
+				return stores.PrintHistory(ctx, cmd.OutOrStdout(), user)
 			}
 			if err := stores.EraseUser(ctx, user); err != nil {
 				return err
@@ -77,50 +69,4 @@ func (a *app) historyCommand() *cobra.Command {
 	cmd.Flags().StringVar(&files.KeyFile, "key-file", "", "key of the client certificate")
 	cmd.Flags().BoolVar(&erase, "erase", false, "delete the user and all that is kept of them, for good")
 	return cmd
-}
-
-// printHistory prints all that is stored, a row a line, newest first.
-func printHistory(ctx context.Context, out io.Writer, stores *winnow.Stores, user string) error {
-	all := func(kind dedupclient.Kind) dedupclient.Window {
-		return dedupclient.Window{MaxItems: dedupclient.MaxItems, MaxAge: cmp.Or(stores.History().Retention(kind), time.Since(time.Unix(0, 0)))}
-	}
-	seen, err := stores.History().Read(ctx, dedupclient.Query{
-		User: user, Now: time.Now(), Sent: all(dedupclient.Sent), Viewed: all(dedupclient.Viewed),
-		Intrigued: all(dedupclient.Intrigued), Ignored: all(dedupclient.Ignored),
-	})
-	if err != nil {
-		return err
-	}
-	for _, kind := range dedupclient.Kinds() {
-		if kind >= dedupclient.Intrigued && len(seen.Rows(kind)) == 0 { // most feeds have no signals
-			continue
-		}
-		fmt.Fprintf(out, "%s: %d rows\n", kind, len(seen.Rows(kind)))
-		for _, row := range seen.Rows(kind) {
-			ids, err := dedupclient.Decode(nil, row.Items)
-			if err != nil {
-				return err
-			}
-			names, err := stores.Features().Names(ctx, ids)
-			if err != nil {
-				return err
-			}
-			for i, id := range ids {
-				names[i] = printable(id, names[i])
-			}
-			fmt.Fprintf(out, "  %s  %s\n", row.Time.UTC().Format("2006-01-02T15:04:05.000Z"), strings.Join(names, " "))
-		}
-	}
-	return nil
-}
-
-// printable quotes text, which may hold anything that a terminal would act on.
-func printable(id pipeline.ID, text string) string {
-	switch {
-	case !id.Hashed():
-		return text
-	case text == "":
-		return fmt.Sprintf("#%x", uint64(id))
-	}
-	return strconv.Quote(text)
 }

@@ -113,8 +113,9 @@ func (s *state) adopt(ctx context.Context, wanted plan, now int64) error {
 	empty := s.LogStart == s.LogEnd && s.Trimmed == nil
 	err = s.storePlan(ctx, func(b *kv.Batch) error {
 		for _, e := range old.Entities {
-			// The rows of an attribute are left to the sweep, which may have to keep their traces.
-			if wanted.entity(e.Name) == nil && e.Type == 0 && !empty {
+			// The rows of an attribute or a pair are left to the sweep, which may have to keep their
+			// traces. Only those let a user's deletion find the pairs that a shared store still has.
+			if wanted.entity(e.Name) == nil && e.Type == 0 && !e.Paired && !empty {
 				b.DeletePrefix(keys.Text(nil, keys.Counters, e.Name))
 			}
 		}

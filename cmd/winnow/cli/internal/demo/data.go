@@ -1,4 +1,5 @@
-package cli
+// Package demo has the generated data of `winnow demo`, and what that command prints.
+package demo
 
 import (
 	"fmt"
@@ -10,9 +11,9 @@ import (
 	"github.com/winnowfeed/winnow/internal/duration"
 )
 
-// generate makes a seeded catalogue and a week of events that end at now. Each
+// Generate makes a seeded catalogue and a week of events that end at now. Each
 // user mostly reads one topic, so that co-visitation has something to find.
-func generate(now time.Time) (items []ingest.Item, events []ingest.Event) {
+func Generate(now time.Time) (items []ingest.Item, events []ingest.Event) {
 	const perTopic, users, week = 50, 300, 7 * duration.Day
 	topics := []string{"sourdough", "tide pools", "chess endgames", "night trains", "bonsai", "synthesizers", "old maps", "trail running"}
 	angles := []string{"A first look at", "Field notes on", "The case for", "A short history of", "Ten mistakes in"}
