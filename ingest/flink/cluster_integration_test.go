@@ -27,47 +27,63 @@ const patience = 4 * time.Minute
 // stackFrames matches the lines of a stack trace that are outside the job.
 var stackFrames = regexp.MustCompile(`(?m)^\s+at (org|java|jdk|scala|com|io)\..*\n`)
 
-// A cluster is Flink in a JVM of its own, with the job's jar uploaded.
+// A cluster is Flink, with the job's jar uploaded.
 type cluster struct {
 	testing.TB
 	url, jar, dir string
-	input         io.Writer
+	input         io.Writer // of a cluster in one JVM
 }
 
+// startCluster starts Flink in one JVM, with two task managers of one slot each.
 func startCluster(t *testing.T) *cluster {
+	c := &cluster{TB: t, dir: t.TempDir()}
+	cmd := c.java("Flink", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms512m", "-Xmx1500m", "winnow.flink.Cluster",
+		"--rest.bind-address", "127.0.0.1", "--rest.address", "127.0.0.1", "--rest.bind-port", "0",
+		"--jobmanager.bind-host", "127.0.0.1", "--web.timeout", "120000", "--pekko.ask.timeout", "120s",
+		"--heartbeat.timeout", "180s", "--metrics.fetcher.update-interval", "500",
+		"--execution.checkpointing.dir", "file://"+c.dir+"/checkpoints",
+		"--jobmanager.scheduler", "adaptive", // as the autoscaler needs
+		"--jobmanager.adaptive-scheduler.submission.resource-stabilization-timeout", "1s")
+	c.input = must(cmd.StdinPipe())
+	stdout := must(cmd.StdoutPipe())
+	must(0, cmd.Start())
+	c.url = strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
+	c.upload("target/winnow-flink.jar")
+	return c
+}
+
+// java returns a command for a JVM that has Flink's classes. If it is started, it ends with the
+// test, which shows its log on failure.
+func (c *cluster) java(name string, args ...string) *exec.Cmd {
+	t := c.TB
 	classpath, err := os.ReadFile("target/cluster.classpath")
 	if err != nil {
 		t.Fatalf("build the job first, with make flink: %v", err)
 	}
-	c := &cluster{TB: t, dir: t.TempDir()}
-	cmd := exec.Command("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms512m", "-Xmx1500m", "-Djava.io.tmpdir="+c.dir,
+	cmd := exec.CommandContext(t.Context(), "java", append([]string{
 		"--add-opens=java.base/java.util=ALL-UNNAMED", "--add-opens=java.base/java.lang=ALL-UNNAMED", // as in Flink's distribution
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", "target/test-classes:"+string(classpath), "winnow.flink.Cluster",
-		"--rest.bind-address", "127.0.0.1", "--rest.address", "127.0.0.1", "--rest.bind-port", "0",
-		"--jobmanager.bind-host", "127.0.0.1", "--web.timeout", "120000", "--pekko.ask.timeout", "120s",
-		"--metrics.fetcher.update-interval", "500",
-		"--execution.checkpointing.dir", "file://"+c.dir+"/checkpoints",
-		"--jobmanager.scheduler", "adaptive") // as the autoscaler needs
-	log := must(os.Create(filepath.Join(c.dir, "log")))
-	cmd.Stderr, c.input = log, must(cmd.StdinPipe())
-	stdout := must(cmd.StdoutPipe())
-	must(0, cmd.Start())
+		"-Djava.io.tmpdir=" + c.dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", "target/test-classes:" + string(classpath),
+	}, args...)...)
+	log := must(os.CreateTemp(c.dir, "log"))
+	cmd.Stderr = log
 	t.Cleanup(func() {
-		_, _, _ = cmd.Process.Kill(), cmd.Wait(), log.Close()
+		_, _ = cmd.Wait(), log.Close()
 		if t.Failed() {
-			t.Logf("Flink's log:\n%.30000s", stackFrames.ReplaceAll(must(os.ReadFile(log.Name())), nil))
+			t.Logf("the log of %s:\n%.30000s", name, stackFrames.ReplaceAll(must(os.ReadFile(log.Name())), nil))
 		}
 	})
-	c.url = strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
+	return cmd
+}
 
+// upload makes a jar the one that is submitted from now on.
+func (c *cluster) upload(jar string) {
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)
-	must(must(form.CreateFormFile("jarfile", "job.jar")).Write(must(os.ReadFile("target/winnow-flink.jar"))))
+	must(must(form.CreateFormFile("jarfile", "job.jar")).Write(must(os.ReadFile(jar))))
 	must(0, form.Close())
 	var uploaded struct{ Filename string }
 	must(0, c.send("/jars/upload", form.FormDataContentType(), &body, &uploaded))
 	c.jar = path.Base(uploaded.Filename)
-	return c
 }
 
 // lendTo makes the cluster report to a subtest, and cancels the jobs that it leaves running.
@@ -122,14 +138,20 @@ type job struct {
 	id string
 }
 
-// submit starts the job, from a savepoint unless that is empty.
-func (c *cluster) submit(plan any, parallelism int, savepoint string) (job, error) {
+// submit starts the job, from a savepoint unless that is empty. An option is "--argument=value"
+// for the job, or "setting=value" for Flink.
+func (c *cluster) submit(plan any, parallelism int, savepoint string, options ...string) (job, error) {
 	file := filepath.Join(c.dir, "plan.json")
 	must(0, os.WriteFile(file, must(json.Marshal(plan)), 0o600))
-	body := map[string]any{
-		"programArgsList": []string{"--plan", file}, "parallelism": parallelism,
-		"flinkConfiguration": map[string]string{"pipeline.max-parallelism": "12"},
+	args, settings := []string{"--plan", file}, map[string]string{"pipeline.max-parallelism": "12"}
+	for _, option := range options {
+		if name, value, _ := strings.Cut(option, "="); strings.HasPrefix(name, "--") {
+			args = append(args, name, value)
+		} else {
+			settings[name] = value
+		}
 	}
+	body := map[string]any{"programArgsList": args, "parallelism": parallelism, "flinkConfiguration": settings}
 	if savepoint != "" {
 		body["savepointPath"] = savepoint
 	}
@@ -145,7 +167,7 @@ func (j job) failures() (traces []string) {
 	}
 	j.get("/jobs/"+j.id+"/exceptions", &got)
 	for _, e := range got.ExceptionHistory.Entries {
-		traces = append(traces, e.Stacktrace)
+		traces = append(traces, stackFrames.ReplaceAllString(e.Stacktrace, ""))
 	}
 	return traces
 }
@@ -169,14 +191,28 @@ func (j job) await(what string, done func() bool) {
 	began := time.Now()
 	for ; !done(); time.Sleep(200 * time.Millisecond) {
 		if j.cause() != "" && !done() || len(j.failures()) > 3 || time.Since(began) > patience {
-			j.Fatalf("waited %v for %s\n%s\n%s", time.Since(began), what, j.cause(), strings.Join(j.failures(), "\n"))
+			j.Fatalf("waited %v for %s\n%s\n%s", time.Since(began), what, stackFrames.ReplaceAllString(j.cause(), ""), strings.Join(j.failures(), "\n"))
 		}
 	}
 	j.Logf("%s: %.1f s", what, time.Since(began).Seconds())
 }
 
+// running reports whether all the tasks have started. Until then Flink refuses a savepoint.
+func (j job) running() bool {
+	type vertex struct {
+		Parallelism int
+		Tasks       struct{ Running, Finished int }
+	}
+	var details struct{ Vertices []vertex }
+	j.get("/jobs/"+j.id, &details)
+	return len(details.Vertices) > 0 &&
+		!slices.ContainsFunc(details.Vertices, func(v vertex) bool { return v.Tasks.Running+v.Tasks.Finished < v.Parallelism })
+}
+
 // savepoint takes one by the route "savepoints" or "stop", and returns its path.
 func (j job) savepoint(route, directoryField string) string {
+	j.Helper()
+	j.await("every task to run", j.running)
 	var trigger struct {
 		ID string `json:"request-id"`
 	}
@@ -185,7 +221,9 @@ func (j job) savepoint(route, directoryField string) string {
 		Status    struct{ ID string }
 		Operation struct {
 			Location string
-			Failure  any `json:"failure-cause"`
+			Failure  struct {
+				Trace string `json:"stack-trace"`
+			} `json:"failure-cause"`
 		}
 	}
 	j.await("a savepoint", func() bool {
@@ -193,12 +231,15 @@ func (j job) savepoint(route, directoryField string) string {
 		return got.Status.ID == "COMPLETED"
 	})
 	if got.Operation.Location == "" {
-		j.Fatal(got.Operation.Failure)
+		j.Fatal(stackFrames.ReplaceAllString(got.Operation.Failure.Trace, ""))
 	}
 	return got.Operation.Location
 }
 
-func (j job) stop() string { return j.savepoint("stop", "targetDirectory") }
+func (j job) stop() string {
+	j.Helper()
+	return j.savepoint("stop", "targetDirectory")
+}
 
 // metric returns the highest value among the subtasks, or -1 if there is none yet.
 func (j job) metric(name string) float64 {

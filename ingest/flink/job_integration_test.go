@@ -71,6 +71,7 @@ func TestIntegrationFlink(t *testing.T) {
 	}
 	run("MovieLens", func(t *testing.T) { movieLens(shared.newSite(t, kafka.JSON, siteConfig), flink) })
 	run("EmptyKeyspace", func(t *testing.T) { emptyKeyspace(shared.newSite(t, kafka.Protobuf, siteConfig), flink) })
+	run("Savepoints", func(t *testing.T) { restoreSamples(t, shared, flink) })
 	run("HandedOver", func(t *testing.T) { compareWriters(t, shared, flink, staging{format: kafka.JSON, handOver: true}) })
 	run("FromTheStart", func(t *testing.T) { compareWriters(t, shared, flink, staging{format: kafka.Protobuf, fading: true}) })
 }
@@ -155,8 +156,9 @@ func movieLens(s *site, flink *cluster) {
 	if failures := last.failures(); len(failures) > 0 {
 		s.Error(failures)
 	}
+	s.eventually(last, func() []string { return lens.wrongCounts(s) })
 	last.stop()
-	lens.check(s)
+	lens.checkViewed(s)
 
 	soon, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()

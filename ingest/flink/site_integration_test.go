@@ -98,9 +98,14 @@ func (s *site) owner() ingest.Owner { return must(s.store.ReadOwner(s.Context())
 // checkpoints waits until the job owns the counters, and has recorded n more checkpoints.
 func (s *site) checkpoints(j job, n int64) {
 	s.Helper()
-	j.await("the owner row", func() bool { return strings.Contains(s.owner().Name, j.id) })
-	from := s.owner().Position
-	j.await(fmt.Sprint(n, " checkpoints"), func() bool { return s.owner().Position >= from+n })
+	var from int64
+	j.await(fmt.Sprint(n, " checkpoints"), func() bool {
+		owner := s.owner()
+		if from == 0 && strings.Contains(owner.Name, j.id) {
+			from = owner.Position
+		}
+		return from > 0 && owner.Position >= from+n
+	})
 }
 
 // settle waits until all that was published is stored. Kafka hears of a checkpoint
@@ -109,6 +114,21 @@ func (s *site) settle(j job) {
 	s.Helper()
 	j.await("the end of the topic", s.consumed)
 	s.checkpoints(j, 3)
+}
+
+// eventually fails unless the faults go away within a few checkpoints. Rankings follow the counts
+// by that much, and may be behind when a minute begins.
+func (s *site) eventually(j job, faults func() []string) {
+	s.Helper()
+	for range 4 {
+		if len(faults()) == 0 {
+			return
+		}
+		s.checkpoints(j, 3)
+	}
+	for _, fault := range faults() {
+		s.Error(fault)
+	}
 }
 
 // rows returns the ids in each row of a history, newest first.
