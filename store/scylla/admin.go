@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"reflect"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gocql/gocql"
@@ -22,6 +19,7 @@ const adminTimeout, agreementTimeout = 30 * time.Second, 10 * time.Second
 type admin struct {
 	dialect
 	session *gocql.Session
+	version string   // the server's name and version, for messages
 	nodes   int      // in the datacenter
 	racks   []string // of the datacenter
 }
@@ -31,7 +29,13 @@ func connectAdmin(ctx context.Context, cfg Config) (*admin, error) {
 	if err != nil {
 		return nil, err
 	}
+	if cfg.AddressTranslator == nil {
+		if cfg.AddressTranslator, err = cfg.loneNodeTranslator(ctx); err != nil {
+			return nil, err
+		}
+	}
 	cluster := cfg.cluster()
+	found := takeCensus(cluster)
 	cluster.Timeout = max(cfg.Timeout, adminTimeout)
 	cluster.MaxWaitSchemaAgreement = agreementTimeout
 	cluster.PoolConfig.HostSelectionPolicy = sameNode{gocql.RoundRobinHostPolicy(), cfg.Datacenter}
@@ -40,8 +44,8 @@ func connectAdmin(ctx context.Context, cfg Config) (*admin, error) {
 		return nil, err
 	}
 	a := &admin{dialect: dialect{Config: cfg}, session: session}
-	if err = a.locate(ctx); err == nil {
-		err = a.checkTablets(ctx)
+	if err = a.locate(found); err == nil {
+		err = a.identify(ctx)
 	}
 	if err != nil {
 		session.Close()
@@ -79,78 +83,6 @@ func (p sameNode) Pick(q gocql.ExecutableQuery) gocql.NextHost {
 	}
 }
 
-// locate checks the config's datacenter and rack against the cluster's. The
-// driver would take a misspelt one and silently send every query far away.
-func (a *admin) locate(ctx context.Context) error {
-	racks := map[string][]string{} // by datacenter, with an entry a node
-	for _, table := range []string{"system.local", "system.peers"} {
-		iter := a.session.Query("SELECT data_center, rack FROM " + table).WithContext(ctx).Iter()
-		for dc, rack := "", ""; iter.Scan(&dc, &rack); {
-			if dc != "" {
-				racks[dc] = append(racks[dc], rack)
-			}
-		}
-		if err := iter.Close(); err != nil {
-			return failure(ctx, "list the nodes", err)
-		}
-	}
-	var err error
-	if a.Datacenter, err = choose("datacenter", a.Datacenter, "the cluster", slices.Sorted(maps.Keys(racks))); err != nil {
-		return err
-	}
-	local := racks[a.Datacenter]
-	slices.Sort(local)
-	a.nodes, a.racks = len(local), slices.Compact(local)
-	if a.Rack != "" {
-		return a.chooseRack()
-	}
-	return nil
-}
-
-func (a *admin) chooseRack() (err error) {
-	a.Rack, err = choose("rack", a.Rack, "datacenter "+strconv.Quote(a.Datacenter), a.racks)
-	return err
-}
-
-// choose returns name if it is among have, or the only choice if name is empty.
-func choose(what, name, owner string, have []string) (string, error) {
-	switch {
-	case slices.Contains(have, name):
-		return name, nil
-	case name != "":
-		return "", invalid("%s has no %s %q; it has: %s", owner, what, name, strings.Join(have, ", "))
-	case len(have) != 1:
-		return "", invalid("set %s to the one that this process runs in; %s has: %s", what, owner, strings.Join(have, ", "))
-	}
-	return have[0], nil
-}
-
-// driverRoutesTablets reports whether ScyllaDB's fork of the driver is linked.
-func driverRoutesTablets() bool {
-	_, ok := reflect.TypeFor[*gocql.Session]().MethodByName("ForEachTablet")
-	return ok
-}
-
-// checkTablets learns whether the server has tablets, and refuses a keyspace that
-// uses them if the driver would send its queries to the wrong nodes.
-func (a *admin) checkTablets(ctx context.Context) error {
-	var tablets *int
-	err := a.session.Query("SELECT initial_tablets FROM system_schema.scylla_keyspaces WHERE keyspace_name = ?", a.Keyspace).
-		WithContext(ctx).Scan(&tablets)
-	if code, ok := errorCode(err); ok && code == gocql.ErrCodeInvalid {
-		return nil // no such table or column
-	}
-	if err != nil && !errors.Is(err, gocql.ErrNotFound) {
-		return failure(ctx, "look for tablets", err)
-	}
-	a.hasTablets = true
-	if tablets != nil && !driverRoutesTablets() {
-		return invalid("keyspace %s uses tablets, which this driver cannot route to; let `winnow migrate` create a new keyspace, "+
-			"or add to go.mod: replace github.com/gocql/gocql => github.com/scylladb/gocql v1.19.0", a.Keyspace)
-	}
-	return nil
-}
-
 // copies returns the keyspace's replication in the datacenter, or 0 if there is no
 // such keyspace.
 func (a *admin) copies(ctx context.Context) (int, error) {
@@ -185,9 +117,12 @@ func (a *admin) versions(ctx context.Context) (map[int]bool, error) {
 	done := map[int]bool{}
 	for i := range a.migrations() {
 		// One at a time: a scan would fail while any part of the ring is down.
-		iter := a.session.Query(a.selectVersion(), i+1).WithContext(ctx).Iter()
-		done[i+1] = iter.NumRows() > 0
-		if err := iter.Close(); err != nil {
+		err := untilSchemaArrives(ctx, func() error {
+			iter := a.session.Query(a.selectVersion(), i+1).WithContext(ctx).Iter()
+			done[i+1] = iter.NumRows() > 0
+			return iter.Close()
+		})
+		if err != nil {
 			return nil, failure(ctx, "read the schema's version", err)
 		}
 	}

@@ -5,7 +5,9 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"net"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,14 +28,22 @@ const (
 	DefaultTimeout     = 5 * time.Second
 )
 
-const maxTTL = 5 * 365 * duration.Day
+const (
+	maxTTL      = 5 * 365 * duration.Day
+	defaultPort = 9042
+)
 
 // A Config says where the cluster is and how history is kept in it. Only Hosts
 // is always required.
 type Config struct {
 	// Hosts are some nodes of the datacenter, as "host" or "host:port". The
-	// rest are discovered.
+	// rest are discovered. The first port given is that of every node that names
+	// none, and the default is 9042.
 	Hosts []string
+	// AddressTranslator, if set, maps the addresses that nodes advertise to those at
+	// which this process can reach them. A cluster of one node needs none: it is
+	// reached at its host, as a node in a container must be.
+	AddressTranslator gocql.AddressTranslator
 	// Keyspace holds the tables. As in CQL, letter case does not matter.
 	Keyspace string
 	// Datacenter and Rack are where this process runs. Either may be empty if
@@ -58,6 +68,9 @@ type Config struct {
 	// Timeout bounds one query, with its retries.
 	Timeout time.Duration
 
+	// Clock is this machine's clock, by default [time.Now]. The store uses it only to
+	// measure the time between readings of the cluster's: see [Store.Now].
+	Clock func() time.Time `json:"-"`
 	// Logger is told of outages and, at debug level, what the driver logs. The
 	// default is [slog.Default].
 	Logger *slog.Logger
@@ -104,6 +117,11 @@ func (c Config) resolve() (Config, error) {
 		if host == "" || strings.ContainsAny(host, "@/, ") {
 			return c, invalid("hosts[%d] must be one host or host:port, with no scheme or credentials", i)
 		}
+		if _, port, err := net.SplitHostPort(host); err == nil {
+			if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+				return c, invalid("the port of hosts[%d] must be a number from 1 to 65535", i)
+			}
+		}
 	}
 	if c.Username == "" && c.Password != "" {
 		return c, invalid("there is a password but no username")
@@ -122,7 +140,21 @@ func (c Config) resolve() (Config, error) {
 		}
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Clock == nil {
+		c.Clock = time.Now
+	}
 	return c, nil
+}
+
+// port returns the port of the nodes that name none. ScyllaDB does not advertise its nodes' ports.
+func (c Config) port() int {
+	for _, host := range c.Hosts {
+		if _, port, err := net.SplitHostPort(host); err == nil {
+			n, _ := strconv.Atoi(port) // resolve has checked it
+			return n
+		}
+	}
+	return defaultPort
 }
 
 // qualify returns a table's full name. The quotes allow a keyspace that is

@@ -38,6 +38,7 @@ func TestBadConfigIsRefusedBeforeConnecting(t *testing.T) {
 	for want, cfg := range map[string]scylla.Config{
 		"hosts is empty":     {},
 		"hosts[0]":           {Hosts: []string{"cql://me:hunter2@db"}},
+		"port of hosts[1]":   {Hosts: []string{"a", "b:hunter2"}},
 		"must be a letter":   {Keyspace: `a"; DROP KEYSPACE b`},
 		"up to 47":           {Keyspace: strings.Repeat("k", 49)},
 		"reserved":           {Keyspace: "System_Auth"},
@@ -71,7 +72,7 @@ func TestCompactionWindowsFitAnyTTL(t *testing.T) {
 		seconds, _ := strconv.Atoi(m[1])
 		size, _ := strconv.Atoi(m[4])
 		windows := seconds / (size * units[m[3]])
-		if float64(seconds) < ttl.Seconds() || m[1] != m[2] || windows > 50 || ttl > time.Hour && windows < 10 {
+		if float64(seconds) < ttl.Seconds() || m[2] != strconv.Itoa(min(seconds, 10*86400)) || windows > 50 || ttl > time.Hour && windows < 10 {
 			t.Fatalf("a TTL of %v gives %d windows in\n%s", ttl, windows, all[2])
 		}
 	}

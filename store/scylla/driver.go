@@ -22,6 +22,8 @@ const (
 // ScyllaDB's fork have in common may be used in this package.
 func (c Config) cluster() *gocql.ClusterConfig {
 	cluster := gocql.NewCluster(c.Hosts...)
+	cluster.Port = c.port()
+	cluster.AddressTranslator = c.AddressTranslator
 	cluster.ProtoVersion = 4
 	cluster.Consistency = gocql.LocalQuorum
 	cluster.ConnectTimeout = connectTimeout

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
-	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/pipeline"
@@ -18,7 +17,7 @@ func (s *Store) declareFamilies() {
 	f.getCells = s.declareRead(cellsTable, "SELECT field, value FROM %s WHERE family = ? AND id = ? AND field IN ?", "f", 0, nil)
 	f.setCell = s.declareWrite(cellsTable,
 		"UPDATE %s USING TIMESTAMP ? AND TTL ? SET value = ? WHERE family = ? AND id = ? AND field = ?", 0, 0, nil, "f", 0, 0)
-	f.dropCells = s.declareWrite(cellsTable, "DELETE FROM %s WHERE family = ? AND id = ?", "f", 0)
+	s.cells = s.declareEraser(cellsTable, f.writes, "family = ? AND id = ?", []any{"f", 0}, []string{"field"}, "value")
 }
 
 // ReadCells implements [featureclient.FamilyStore], with a query an id for each 100 fields.
@@ -56,7 +55,7 @@ func (s *Store) WriteCells(ctx context.Context, table string, cells []featurecli
 	if err := checkName("a family's table", table); err != nil {
 		return err
 	}
-	now, all := time.Now(), batches{st: s.features.setCell}
+	now, all := s.Now(), batches{st: s.features.setCell}
 	for i, c := range cells {
 		if err := checkSize(c.ID, c.Value); err != nil {
 			return err
@@ -77,9 +76,5 @@ func (s *Store) DeleteCells(ctx context.Context, table string, id pipeline.ID) e
 	if err := checkName("a family's table", table); err != nil {
 		return err
 	}
-	// A cell may be from a writer whose clock is a little ahead.
-	if err := pause(ctx, clockSkew); err != nil {
-		return err
-	}
-	return s.apply(ctx, []mutation{one(s.features.dropCells, table, int64(id))}, time.Now())
+	return s.erase(ctx, s.cells, s.Now(), table, int64(id))
 }

@@ -3,11 +3,12 @@
 package scylla_test
 
 import (
-	"bytes"
+	"context"
 	"encoding/binary"
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -74,11 +75,18 @@ type request struct {
 }
 
 // Opcodes of the native protocol.
-const opError, opStartup, opAuthenticate, opPrepare, opBatch = 0, 1, 3, 9, 13
+const opError, opStartup, opAuthenticate, opOptions, opSupported, opQuery, opPrepare, opBatch = 0, 1, 3, 5, 6, 7, 9, 13
 
 // answer replies in the server's place, with prefix and then text.
 func (r *request) answer(opcode byte, prefix []byte, text string) {
-	body := append(binary.BigEndian.AppendUint16(prefix, uint16(len(text))), text...)
+	r.reply(opcode, appendText(prefix, text))
+}
+
+func appendText(body []byte, text string) []byte {
+	return append(binary.BigEndian.AppendUint16(body, uint16(len(text))), text...)
+}
+
+func (r *request) reply(opcode byte, body []byte) {
 	header := binary.BigEndian.AppendUint32([]byte{0x84, 0, r.header[2], r.header[3], opcode}, uint32(len(body)))
 	_, _ = r.client.Write(append(header, body...))
 }
@@ -87,28 +95,42 @@ func (r *request) refuse(code uint32, message string) {
 	r.answer(opError, binary.BigEndian.AppendUint32(nil, code), message)
 }
 
-// rewrite changes the text of a statement that is being prepared.
-func (r *request) rewrite(from, to string) {
-	if r.header[4] == opPrepare {
-		text := bytes.ReplaceAll(r.body[4:], []byte(from), []byte(to))
-		r.body = append(binary.BigEndian.AppendUint32(nil, uint32(len(text))), text...)
+// text returns the statement of a query, or of one that is being prepared.
+func (r *request) text() string {
+	if r.header[4] != opQuery && r.header[4] != opPrepare {
+		return ""
 	}
+	return string(r.body[4 : 4+binary.BigEndian.Uint32(r.body)])
+}
+
+// setText replaces a statement that is not empty.
+func (r *request) setText(text string) {
+	r.body = slices.Concat(binary.BigEndian.AppendUint32(nil, uint32(len(text))), []byte(text), r.body[4+len(r.text()):])
 }
 
 // proxy stands before a real server, to give it behaviour that only ScyllaDB has or
 // that is hard to bring about. It passes on the requests for which pass is true.
 func proxy(t *testing.T, server string, pass func(*request) bool) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	return proxyAt(t, "127.0.0.1:0", server, func() func(*request) bool { return pass })
+}
+
+// proxyAt is a proxy at a given address, which calls accept for the function of each connection.
+func proxyAt(t *testing.T, addr, server string, accept func() func(*request) bool) string {
+	listener, err := net.Listen("tcp", addr)
 	check(t, err)
 	var wg sync.WaitGroup
-	t.Cleanup(func() { listener.Close(); wg.Wait() })
+	over, end := context.WithCancel(context.WithoutCancel(t.Context()))
+	t.Cleanup(func() { listener.Close(); end(); wg.Wait() })
 	serve := func(client net.Conn) {
 		defer client.Close()
+		// The fork leaves a connection open when it fails to make a session.
+		defer context.AfterFunc(over, func() { client.Close() })()
 		upstream, err := net.Dial("tcp", server)
 		if err != nil {
 			return
 		}
 		defer upstream.Close()
+		pass := accept()
 		wg.Go(func() {
 			defer client.Close()
 			for header, body, ok := readFrame(upstream); ok; header, body, ok = readFrame(upstream) {

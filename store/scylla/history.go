@@ -25,8 +25,6 @@ const (
 	// Pages double in size, so that a scan reads at most about twice what its
 	// reader takes. The first holds the default sent window in pages of ten.
 	smallestPage, firstPage, largestPage = 16, 128, 2048
-	// clockSkew is how far apart the clocks of writers may be.
-	clockSkew = 50 * time.Millisecond
 
 	maxUser  = math.MaxUint16 // bytes in a partition key
 	maxItems = 8 << 20        // bytes in a row: half of what servers take in a mutation
@@ -36,8 +34,9 @@ var _ dedupclient.Store = (*Store)(nil)
 
 // A history is the table of one kind of row.
 type history struct {
-	ttl                 time.Duration // 0 if someone has altered the table to keep rows for ever
-	insert, scan, erase *statement
+	ttl          time.Duration // 0 if someone has altered the table to keep rows for ever
+	insert, scan *statement
+	eraser       eraser
 }
 
 func (s *Store) declareHistory(ttls map[string]time.Duration) {
@@ -52,8 +51,8 @@ func (s *Store) declareHistory(ttls map[string]time.Duration) {
 			ttl: ttls[name],
 			insert: declare("insert into", "INSERT INTO %s (user, at, tie, items) VALUES (?, ?, ?, ?) USING TTL ?",
 				gocql.LocalQuorum, hedgeWrites, "u", 0, 0, nil, 0),
-			scan:  declare("select from", "SELECT at, tie, items FROM %s WHERE user = ? AND at >= ?", read, hedgeReads, "u", 0),
-			erase: declare("delete from", "DELETE FROM %s WHERE user = ?", gocql.LocalQuorum, hedgeWrites, "u"),
+			scan:   declare("select from", "SELECT at, tie, items FROM %s WHERE user = ? AND at >= ?", read, hedgeReads, "u", 0),
+			eraser: s.declareEraser(name, nil, "user = ?", []any{"u"}, []string{"at", "tie"}, "items"),
 		}
 	}
 	s.histories = map[dedupclient.Kind]history{}
@@ -94,7 +93,7 @@ func (s *Store) AppendHistory(ctx context.Context, rows []dedupclient.Row) error
 			return invalid("rows[%d] has %d bytes, over the limit of %d", i, len(row.Items), maxItems)
 		}
 	}
-	now := time.Now()
+	now := s.Now()
 	all := s.inserts(rows, now)
 	if len(all) == 1 {
 		return s.writeAll(ctx, all[0].st, now, all[0].rows)
@@ -183,7 +182,7 @@ func (s *Store) ScanHistory(ctx context.Context, user string, kind dedupclient.K
 	}
 	h := s.histories[kind]
 	// Expired rows all lie past this bound, so the server never steps over one.
-	if oldest := time.Now().Add(-h.ttl); h.ttl > 0 && since.Before(oldest) {
+	if oldest := s.Now().Add(-h.ttl); h.ttl > 0 && since.Before(oldest) {
 		since = oldest
 	}
 	values := []any{user, since.UnixMilli()}
@@ -235,8 +234,8 @@ func (p *page) read(q *gocql.Query) error {
 	return nil
 }
 
-// EraseHistory implements [dedupclient.Store]. It takes at least 100 ms: the cluster
-// orders writes by their writers' clocks, and a pause on each side of the deletion
+// EraseHistory implements [dedupclient.Store]. It takes at least 100 ms: stores' readings
+// of the cluster's clock differ a little, and a pause on each side of the deletion
 // puts it after every earlier write and before every later one.
 func (s *Store) EraseHistory(ctx context.Context, user string) error {
 	if err := checkKey(user, dedupclient.Sent); err != nil {
@@ -245,20 +244,11 @@ func (s *Store) EraseHistory(ctx context.Context, user string) error {
 	if err := pause(ctx, clockSkew); err != nil {
 		return err
 	}
-	now := time.Now()
+	now := s.Now()
 	for _, h := range s.histories {
-		if err := s.write(ctx, h.erase, now, user); err != nil {
+		if err := s.erase(ctx, h.eraser, now, user); err != nil {
 			return err
 		}
 	}
-	return pause(ctx, clockSkew-time.Since(now))
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return pause(ctx, clockSkew-s.Now().Sub(now))
 }

@@ -3,21 +3,25 @@ package scylla
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/gocql/gocql"
 
 	"github.com/winnowfeed/winnow/internal/duration"
 )
 
-// Statements returns the CQL with which [Migrate] sets up an empty ScyllaDB
-// cluster, each statement ending in a semicolon. It connects to nothing. Clauses
+// Statements returns the CQL with which [Migrate] sets up an empty cluster of ScyllaDB
+// 2025.4 or later, each statement ending in a semicolon. It connects to nothing. Clauses
 // that Cassandra lacks are marked by a comment.
 func Statements(cfg Config) ([]string, error) {
 	cfg, err := cfg.resolve()
 	if err != nil {
 		return nil, err
 	}
-	d := dialect{Config: cfg, hasTablets: true}
+	d := dialect{Config: cfg, server: currentScylla()}
 	all := []string{d.createKeyspace(), d.createVersions()}
 	for i, m := range d.migrations() {
 		all = append(append(all, m.statements...), d.record(i+1, m))
@@ -55,13 +59,21 @@ func (a *admin) ensureKeyspace(ctx context.Context) ([]string, error) {
 			a.Logger.Warn("scylla: the keyspace keeps its replication; to change it, alter the keyspace and repair it",
 				"keyspace", a.Keyspace, "has", copies, "config", a.Replication)
 		}
-		return nil, nil
+		usesTablets, err := a.usesTablets(ctx)
+		if usesTablets && a.tabletsBreakCounters() {
+			a.Logger.Warn("scylla: the keyspace can serve history, but no writer of counters can start", "error", a.noCounters())
+		}
+		return nil, err
 	}
 	if a.Replication > a.nodes {
 		return nil, invalid("replication is %d, but datacenter %q has only %d node(s); add nodes or set replication to %[3]d",
 			a.Replication, a.Datacenter, a.nodes)
 	}
 	if err := a.change(ctx, a.createKeyspace()); err != nil {
+		if a.tabletsBreakCounters() && strings.Contains(err.Error(), "tablets are enforced") {
+			return nil, invalid("the cluster enforces tablets, with which %s lacks the lightweight transactions that counters need; "+
+				"upgrade every node to 2025.4 or later", a.version)
+		}
 		return nil, err
 	}
 	return []string{fmt.Sprintf("created keyspace %s with replication %d in %s", a.Keyspace, a.Replication, a.Datacenter)}, nil
@@ -114,7 +126,7 @@ func (a *admin) alignTTLs(ctx context.Context) (applied []string, err error) {
 // change runs statements in order, each once the last has reached the nodes.
 func (a *admin) change(ctx context.Context, statements ...string) error {
 	for _, cql := range statements {
-		if err := a.session.Query(cql).WithContext(ctx).Exec(); err != nil {
+		if err := untilSchemaArrives(ctx, func() error { return a.session.Query(cql).WithContext(ctx).Exec() }); err != nil {
 			return failure(ctx, "change the schema", err)
 		}
 		// The driver waits only after a statement that changed something, but this
@@ -125,6 +137,24 @@ func (a *admin) change(ctx context.Context, statements ...string) error {
 		}
 	}
 	return nil
+}
+
+// missingSchema matches how the servers refuse a keyspace or table that they have not heard of.
+var missingSchema = regexp.MustCompile(`(?i)does(n't| not) exist|unconfigured table|(unknown|non.?existing|can't find a) (keyspace|table|column family)`)
+
+// untilSchemaArrives repeats a statement while a node lacks a keyspace or table that was just made.
+// Agreement does not rule that out: the driver goes by what one node has heard, and leaves out
+// the peers that have only just joined.
+func untilSchemaArrives(ctx context.Context, run func() error) error {
+	for giveUp := time.Now().Add(adminTimeout); ; {
+		err := run()
+		code, refused := errorCode(err)
+		// A replica that lacks the table shows as a failure, with no message.
+		lagging := refused && (code == gocql.ErrCodeReadFailure || code == gocql.ErrCodeWriteFailure || missingSchema.MatchString(err.Error()))
+		if !lagging || time.Now().After(giveUp) || pause(ctx, 200*time.Millisecond) != nil {
+			return err
+		}
+	}
 }
 
 // checkSchema returns the TTL of each table, if the schema is up to date. A newer

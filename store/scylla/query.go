@@ -27,6 +27,7 @@ type statement struct {
 	hedge       time.Duration // 0 never asks a second node early
 	observer    gocql.QueryObserver
 	lane        *lane // nil for history, which never waits its turn
+	refusal     error // if set, why the server cannot run it
 }
 
 // declare has st prepared on each new session. It is for use while opening.
@@ -62,6 +63,9 @@ func (s *Store) do(ctx context.Context, st *statement, values []any, run func(*g
 
 // attempt calls try once or twice, in the statement's lane and behind its breaker.
 func (s *Store) attempt(ctx context.Context, st *statement, try func(context.Context, gocql.SpeculativeExecutionPolicy) error) error {
+	if st.refusal != nil {
+		return st.refusal
+	}
 	guard := s.breaker
 	if st.lane != nil {
 		if err := st.lane.enter(ctx); err != nil {

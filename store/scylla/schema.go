@@ -94,13 +94,14 @@ func (d dialect) migrations() []migration {
 		}},
 		{"served pages", []string{d.createTable(historyTable(servedTable, dedupclient.ServedRetention))}},
 		{"changes to features", []string{d.createChanges(), d.createChangeHeads()}},
+		{"grace periods of tombstones", d.alterTombstones()},
 	}
 }
 
 // A dialect writes a config's schema for one kind of server.
 type dialect struct {
 	Config
-	hasTablets bool // the server is ScyllaDB 6 or later
+	server
 }
 
 const scyllaOnly = "\n  /* ScyllaDB only */ AND "
@@ -112,7 +113,7 @@ func (d dialect) createKeyspace() string {
 	}
 	cql := fmt.Sprintf("CREATE KEYSPACE IF NOT EXISTS \"%s\"\n  WITH replication = {'class': 'NetworkTopologyStrategy', %s: %d}",
 		d.Keyspace, literal(where), d.Replication)
-	if d.hasTablets && !driverRoutesTablets() {
+	if d.tabletsBreakCounters() {
 		cql += scyllaOnly + "tablets = {'enabled': false}"
 	}
 	return cql + ";"
@@ -138,7 +139,7 @@ func (d dialect) createTable(t table) string {
 // timedTombstones returns the clause with which ScyllaDB drops a tombstone after
 // gc_grace_seconds, as Cassandra does. Its other mode waits for a repair.
 func (d dialect) timedTombstones() string {
-	if !d.hasTablets {
+	if !d.tombstoneModes {
 		return ""
 	}
 	return scyllaOnly + "tombstone_gc = {'mode': 'timeout'}"
@@ -160,7 +161,7 @@ func (d dialect) createChanges() string {
 // partition and so steps over the heads that have expired.
 func (d dialect) createChangeHeads() string {
 	return fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s (
-  scope text, stream bigint, run text, number bigint, PRIMARY KEY (scope, stream)
+  scope text, stream bigint, number bigint, PRIMARY KEY (scope, stream)
 ) WITH %s
   AND gc_grace_seconds = %d
   AND compaction = {'class': 'LeveledCompactionStrategy'}%s;`,
@@ -177,15 +178,36 @@ func (d dialect) createLeveled(tables ...table) (statements []string) {
 	return statements
 }
 
+// alterTombstones has every table drop its tombstones after a set time. With tablets, ScyllaDB by
+// default keeps them until a repair, and every tile that expires leaves one.
+func (d dialect) alterTombstones() (statements []string) {
+	for _, t := range d.tables() {
+		if t.ttl > longestGrace {
+			statements = append(statements, fmt.Sprintf("ALTER TABLE %s\n  WITH gc_grace_seconds = %d;", d.qualify(t.name), t.graceSeconds()))
+		}
+	}
+	if d.tombstoneModes {
+		for _, t := range featureTables() {
+			statements = append(statements, fmt.Sprintf("ALTER TABLE %s\n  WITH gc_grace_seconds = %d%s;",
+				d.qualify(t.name), roundUp(longestGrace, time.Second), d.timedTombstones()))
+		}
+	}
+	return statements
+}
+
 func (d dialect) alterTTL(t table) string {
 	return fmt.Sprintf("ALTER TABLE %s\n  WITH %s;", d.qualify(t.name), t.expiry())
 }
 
+// longestGrace is the time that operators have to repair a replica that missed a deletion. It is
+// the default of both servers.
+const longestGrace = 10 * duration.Day
+
+// graceSeconds returns how long a history table keeps a tombstone. One never needs to outlive the
+// rows that it hides. A file of expired rows stays on disk for this long too, so it is bounded.
+func (t table) graceSeconds() int { return roundUp(min(t.ttl, longestGrace), time.Second) }
+
 // expiry returns the options that follow from the TTL.
-//
-// The grace period equals the TTL. Any shorter, and an erasure's tombstone could
-// go while a replica that missed it still holds live rows. Any longer, and rows
-// would turn into tombstones when they expire, instead of just going.
 func (t table) expiry() string {
 	const windows = 24 // ScyllaDB allows 50
 	unit, name := time.Minute, "MINUTES"
@@ -195,9 +217,9 @@ func (t table) expiry() string {
 	case t.ttl >= windows*time.Hour:
 		unit, name = time.Hour, "HOURS"
 	}
-	return fmt.Sprintf("default_time_to_live = %[1]d\n  AND gc_grace_seconds = %[1]d\n  AND compaction = "+
+	return fmt.Sprintf("default_time_to_live = %d\n  AND gc_grace_seconds = %d\n  AND compaction = "+
 		"{'class': 'TimeWindowCompactionStrategy', 'compaction_window_unit': '%s', 'compaction_window_size': %d}",
-		roundUp(t.ttl, time.Second), name, roundUp(t.ttl, windows*unit))
+		roundUp(t.ttl, time.Second), t.graceSeconds(), name, roundUp(t.ttl, windows*unit))
 }
 
 // roundUp returns how many units it takes to cover d.

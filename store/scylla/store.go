@@ -40,20 +40,22 @@ type Store struct {
 	cfg        Config
 	replicated bool // so that a second node is worth asking
 	breaker    *breaker.Breaker
+	clock      *clock
 	session    atomic.Pointer[gocql.Session]
 
 	statements []*statement
 	ping       *statement
 	histories  map[dedupclient.Kind]history
 	features   features
+	cells      eraser
 
 	stop    context.CancelFunc
 	watcher sync.WaitGroup
 }
 
 // Open connects to a cluster. It refuses a datacenter or rack that the cluster
-// lacks, a schema that is missing or outdated, and a keyspace that the driver
-// cannot route by token. ctx bounds only the opening.
+// lacks, a server that is too old, and a schema that is missing or outdated.
+// ctx bounds only the opening.
 func Open(ctx context.Context, cfg Config) (*Store, error) {
 	a, err := connectAdmin(ctx, cfg)
 	if err != nil {
@@ -71,13 +73,27 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	usesTablets, err := a.usesTablets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a.describe(usesTablets)
 
-	s := &Store{cfg: a.Config, replicated: copies > 1, breaker: breaker.New("scylla")}
+	s := &Store{cfg: a.Config, replicated: copies > 1, breaker: breaker.New("scylla"), clock: newClock(a.Clock)}
+	if err := s.setClock(ctx, a.session); err != nil {
+		return nil, err
+	}
 	s.ping = s.declare(statement{
 		what: "ping", cql: s.cfg.selectVersion(), sample: []any{1}, consistency: gocql.LocalQuorum, hedge: hedgeReads,
 	})
 	s.declareHistory(ttls)
 	s.declareFeatures()
+	if usesTablets && a.tabletsBreakCounters() {
+		// History needs no transactions, so only a writer of counters is turned away, as it starts.
+		for _, st := range []*statement{s.features.getOwner, s.features.firstOwner, s.features.swapOwner} {
+			st.refusal = a.noCounters()
+		}
+	}
 	if err := s.renew(ctx); err != nil {
 		return nil, err
 	}
@@ -116,9 +132,9 @@ func (s *Store) renew(ctx context.Context) error {
 	return nil
 }
 
-// watch renews the session after it has lost every node. gocql reconnects to single
-// nodes well, but from a total outage it can come back with no hosts, or with no map
-// of replicas, and stay so. A new session also looks the hosts' names up again.
+// watch keeps the clock set, and renews the session after it has lost every node. gocql
+// reconnects to single nodes well, but from a total outage it can come back with no hosts,
+// or with no map of replicas, and stay so. A new session also looks the hosts' names up again.
 func (s *Store) watch(ctx context.Context) {
 	const patience = 3 // checks; a shorter gap is left to the driver
 	tick := time.NewTicker(reconnectEvery)
@@ -137,7 +153,7 @@ func (s *Store) watch(ctx context.Context) {
 			}
 			misses = 0
 			s.cfg.Logger.Info("scylla: connected again")
-		case s.connected(ctx):
+		case !errors.Is(s.clock.set(ctx, s.session.Load()), gocql.ErrNoConnections): // A slow node is still there.
 			misses = 0
 		default:
 			if misses++; misses == patience {
@@ -145,10 +161,4 @@ func (s *Store) watch(ctx context.Context) {
 			}
 		}
 	}
-}
-
-// connected reports whether the session has a connection, however slow.
-func (s *Store) connected(ctx context.Context) bool {
-	err := s.session.Load().Query("SELECT key FROM system.local WHERE key = 'local'").WithContext(ctx).Exec()
-	return !errors.Is(err, gocql.ErrNoConnections)
 }

@@ -14,7 +14,6 @@ import (
 	"net/http/httptest"
 	"regexp"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -53,7 +52,6 @@ func TestIntegrationServer(t *testing.T) {
 	t.Run("Paging", r.paging)
 	t.Run("Erase", r.erase)
 	t.Run("Refusals", r.refusals)
-	t.Run("Tablets", r.tablets)
 	t.Run("Faults", r.faults)
 	t.Run("TLS", r.tls)
 }
@@ -109,7 +107,8 @@ func (r rig) migrate(t *testing.T) {
 	r.exec(t, "DROP TABLE %s.viewed", cfg.Keyspace)
 	refused(".viewed")
 	applies("applied migration 1: sent and viewed history", "applied migration 2: features", "applied migration 3: intent signals",
-		"applied migration 4: served pages", "applied migration 5: changes to features")
+		"applied migration 4: served pages", "applied migration 5: changes to features",
+		"applied migration 6: grace periods of tombstones")
 
 	cfg.SentTTL = 7 * time.Hour
 	if got := open(t, cfg).HistoryRetention(sent); got != scylla.DefaultSentTTL {
@@ -194,9 +193,9 @@ func (r rig) paging(t *testing.T) {
 func (r rig) erase(t *testing.T) {
 	a, b := open(t, r.cfg), open(t, r.cfg)
 	at := time.Now()
-	for _, skew := range []time.Duration{-40 * time.Millisecond, 0, 40 * time.Millisecond} {
+	for _, skew := range []time.Duration{-40 * time.Millisecond, 0, 40 * time.Millisecond, 5 * time.Second} {
 		skewed := func(tie int) { // a write from a machine whose clock is off
-			r.exec(t, "INSERT INTO %s.sent (user, at, tie) VALUES ('gone', %d, %d) USING TIMESTAMP %d",
+			r.exec(t, "INSERT INTO %s.sent (user, at, tie, items) VALUES ('gone', %d, %d, 0x00) USING TIMESTAMP %d",
 				r.cfg.Keyspace, at.UnixMilli(), tie, time.Now().Add(skew).UnixMicro())
 		}
 		check(t, put(t, a, "gone", sent, at))
@@ -240,28 +239,6 @@ func (r rig) refusals(t *testing.T) {
 	s := open(t, r.cfg)
 	wantError(t, put(t, s, "\xff", sent, time.Now()), pipeline.ErrInvalid, "UTF-8")
 	wantError(t, put(t, s, "u", 0, time.Now()), pipeline.ErrInvalid, "kind")
-}
-
-// A table of the test's own plays the one in which ScyllaDB lists tablet keyspaces.
-func (r rig) tablets(t *testing.T) {
-	fake := r.cfg.Keyspace + ".scylla_keyspaces"
-	r.exec(t, "CREATE TABLE %s (keyspace_name text PRIMARY KEY, initial_tablets int)", fake)
-	cfg := r.cfg
-	cfg.Hosts = []string{proxy(t, r.addr, func(r *request) bool {
-		r.rewrite("initial_tablets FROM system_schema.scylla_keyspaces", "initial_tablets FROM "+fake)
-		return true
-	})}
-	r.exec(t, "INSERT INTO %s (keyspace_name) VALUES ('%s')", fake, cfg.Keyspace)
-	open(t, cfg)
-	r.exec(t, "INSERT INTO %s (keyspace_name, initial_tablets) VALUES ('%s', 0)", fake, cfg.Keyspace)
-	all, err := scylla.Statements(cfg)
-	check(t, err)
-	if !strings.Contains(all[0], "tablets = {'enabled': false}") { // the fork is linked
-		open(t, cfg)
-		return
-	}
-	_, err = scylla.Open(t.Context(), cfg)
-	wantError(t, err, pipeline.ErrInvalid, "uses tablets", "replace github.com/gocql/gocql")
 }
 
 func (r rig) faults(t *testing.T) {
