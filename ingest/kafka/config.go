@@ -21,6 +21,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
@@ -66,6 +67,9 @@ type Config struct {
 	// scram-sha-256 or, by default, scram-sha-512.
 	Mechanism, Username string
 	Password            string `json:"-"`
+	// Clock dates the records that are published, which decides whether an event is from
+	// before the deletion of its user. The default is [time.Now].
+	Clock func() time.Time `json:"-"`
 	// Logger is [slog.Default] by default.
 	Logger *slog.Logger
 	// Meters, if not nil, gets the consumer's metrics.

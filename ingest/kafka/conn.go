@@ -71,6 +71,14 @@ func (c conn) produce(ctx context.Context, records []*kgo.Record) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if c.Clock != nil {
+		now := c.Clock()
+		for _, r := range records {
+			if r.Timestamp.IsZero() {
+				r.Timestamp = now
+			}
+		}
+	}
 	// A record whose context ends fails all that wait with it for a partition, so one
 	// caller's leaving must not reach the client.
 	sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
@@ -124,7 +132,15 @@ func Migrate(ctx context.Context, c Config) (created []string, err error) {
 	defer conn.client.Close()
 	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
 	defer cancel()
+	// Kafka refuses a user who may not create a topic before it looks whether the topic exists.
+	existing, err := conn.admin.ListTopics(ctx, conn.topics()...)
+	if err != nil {
+		return nil, fmt.Errorf("list the kafka topics at %s: %w", strings.Join(conn.Brokers, ", "), err)
+	}
 	for _, topic := range conn.topics() {
+		if existing.Has(topic) {
+			continue
+		}
 		switch _, err := conn.admin.CreateTopic(ctx, int32(conn.Partitions), -1, nil, topic); {
 		case err == nil:
 			created = append(created, topic)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -52,6 +53,22 @@ func TestTLSAndSASL(t *testing.T) {
 				cancel()
 			}
 		})
+	}
+}
+
+func TestMigrateNeedsNoRightToCreateTopicsThatExist(t *testing.T) {
+	describe := kfake.ACL{
+		Resource: kmsg.ACLResourceTypeTopic, Name: "events", Pattern: kmsg.ACLResourcePatternTypePrefixed,
+		Operation: kmsg.ACLOperationDescribe, Allow: true,
+	}
+	_, c := fakeBroker(t, kfake.SeedTopics(1, "events", "events.dead"),
+		kfake.EnableSASL(), kfake.EnableACLs(), kfake.User("PLAIN", "feed", "right", describe))
+	c.Topic, c.Mechanism, c.Username, c.Password = "events", "plain", "feed", "right"
+	equal(t, "topics created", len(must(kafka.Migrate(t.Context(), c))), 0)
+
+	c.ExposureTopic = "events.shown"
+	if _, err := kafka.Migrate(t.Context(), c); !errors.Is(err, kerr.TopicAuthorizationFailed) || !strings.Contains(err.Error(), c.ExposureTopic) {
+		t.Errorf("got %v, want a refusal that names the missing topic", err)
 	}
 }
 
