@@ -67,7 +67,7 @@ func (s *Service) consumeKafka(ctx context.Context, role string) error {
 
 func (s *Stores) kafkaConfig(meters metric.MeterProvider) (kafka.Config, error) {
 	c, err := s.cfg.KafkaConfig()
-	c.Logger, c.Meters = s.log, meters
+	c.Logger, c.Meters, c.Clock = s.log, meters, s.now
 	return c, err
 }
 

@@ -121,7 +121,7 @@ func (s *Stores) buildFeed(env Env, plan feedPlan) (feed *pipeline.Pipeline, err
 	// A constructor that panics at a reload must not take the serving feeds with it.
 	defer pipeline.Recover(&err)
 
-	settings := pipeline.Config{Timeout: plan.Timeout, Params: plan.Params, Fields: plan.Fields, Catalogue: env.Features}
+	settings := pipeline.Config{Timeout: plan.Timeout, Params: plan.Params, Fields: plan.Fields, Catalogue: env.Features, Clock: s.opts.clock}
 	settings.Pages = stages.ServedPages(env.History)
 	if plan.goStages != nil {
 		feed, err = settings.New(plan.name, plan.goStages(env)...)

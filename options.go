@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
@@ -44,6 +45,7 @@ type options struct {
 	openParams   func(*pipeline.Pipeline) (experiment.Source, error)
 	server       []server.Option
 	log          *slog.Logger
+	clock        func() time.Time // this machine's
 
 	given          []string // names each thing that a later option would replace
 	allowRedisDown bool     // set for a service, but not for a tool
@@ -60,7 +62,7 @@ type route struct {
 }
 
 func newOptions(opts []Option) *options {
-	o := &options{log: slog.Default()}
+	o := &options{log: slog.Default(), clock: time.Now}
 	for _, opt := range opts {
 		opt(o)
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
@@ -72,6 +73,15 @@ func (s *Stores) Close() error {
 	}
 	s.closers = nil
 	return err
+}
+
+// now returns the time by which events and deletions are dated, and so ordered. Replicas that share
+// a cluster take it from there, since their own clocks may differ.
+func (s *Stores) now() time.Time {
+	if s.scylla != nil {
+		return s.scylla.Now()
+	}
+	return s.opts.clock()
 }
 
 // onClose has Close call f, before it closes anything that was opened earlier.
@@ -170,7 +180,7 @@ func (s *Stores) connectScylla(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.Logger = s.log
+	c.Logger, c.Clock = s.log, s.opts.clock
 	if s.scylla, err = scylla.Open(ctx, c); err != nil {
 		return err
 	}

@@ -83,7 +83,7 @@ func (r remover) RemoveUsers(ctx context.Context, removal ingest.Removal) error 
 		return err
 	}
 	if removal.Time.IsZero() {
-		removal.Time = time.Now()
+		removal.Time = r.stores.now()
 	}
 	if err := r.stores.local.BeginRemoval(ctx, removal); err != nil {
 		return err
@@ -159,7 +159,7 @@ func (d userData) removeAll(ctx context.Context, removal ingest.Removal) error {
 // copySharedHistory adds one user's history to another's. If the history is in the embedded
 // store, it has moved with the events, and there is nothing left to copy.
 func (s *Stores) copySharedHistory(ctx context.Context, from, into string) error {
-	history, now := s.directHistory, time.Now()
+	history, now := s.directHistory, s.now()
 	whole := func(kind dedupclient.Kind) dedupclient.Window {
 		return dedupclient.Window{MaxItems: dedupclient.MaxItems, MaxAge: cmp.Or(history.Retention(kind), now.Sub(time.Unix(0, 0)))}
 	}
