@@ -43,7 +43,7 @@ func (s *Stores) newWriter(ctx context.Context, role string, opts ...ingest.Opti
 
 func (s *Stores) writerOptions() []ingest.Option {
 	progress := &buildProgress{log: s.log}
-	opts := append(s.cfg.Events.WriterOptions(), ingest.WithBuildProgress(progress.report))
+	opts := append(s.cfg.Events.WriterOptions(), ingest.WithBuildProgress(progress.report), ingest.WithClock(s.now))
 	if s.cfg.sharesHistory(s.opts) {
 		opts = append(opts, ingest.WithSharedHistory(s.history))
 	}

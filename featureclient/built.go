@@ -42,7 +42,7 @@ func (c *Client) built(m *manifest.Manifest, entity string, n *counter, minute i
 		return last.built
 	}
 	tiles, query := m.Tiles[entity], tile.Query{Filter: n.filter, Window: n.window, Aggregate: tile.Aggregate(n.aggregate)}
-	built := !m.Stored || tiles.Key == c.entities[entity].Type && tiles.Hold(query, c.sizes, minute)
+	built := tiles.Key == c.entities[entity].Type && tiles.Hold(query, c.sizes, minute)
 	n.lastCheck.Store(&builtCheck{m, minute, built})
 	return built
 }

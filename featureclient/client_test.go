@@ -139,10 +139,11 @@ func TestCorruptValuesAreNamedAndMissing(t *testing.T) {
 	store, schema := newSpyStore(t), featureclient.DefaultSchema()
 	schema.Attributes = []featureclient.Attribute{{Name: "price", Type: pipeline.TypeFloat}}
 	c := must(featureclient.New(store, schema))
+	written, _, _ := setUp(t)
 	check(store.WriteFeatures(t.Context(), featureclient.Update{
 		Tiles:      []featureclient.TileRow{{Entity: "item", ID: 7, Row: []byte{1, 2, 3}}},
 		Attributes: []featureclient.AttributeRow{{Entity: "item", ID: 7, Row: []byte{9}}},
-		Lists:      map[string][]byte{"picks": {1, 0, 200}},
+		Lists:      map[string][]byte{"picks": {1, 0, 200}, "manifest": must(written.ReadLists(t.Context(), []string{"manifest"}))[0]},
 	}))
 	for name, want := range map[string]string{
 		"events_all": "read counters: tile of item 7 (size 0, start 0): corrupt value",

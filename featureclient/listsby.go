@@ -113,9 +113,6 @@ func (c *Client) ListBy(ctx context.Context, of, by string, values []pipeline.ID
 	if err != nil {
 		return nil, err
 	}
-	if !m.Stored {
-		return func(func(Entry, error) bool) {}, nil
-	}
 	number, built := m.ListsBy[c.listKeys[listChoice{of, by}]]
 	if built && of != NewestList {
 		built = c.built(m, Item, c.counters[feature{Item, of}], tile.Minute(at))

@@ -73,7 +73,7 @@ func (c *Client) readCounters(ctx context.Context, source rowSource, entity stri
 	answers := make(map[*counter][]float64, len(columns))
 	ask := func(n *counter, room []float64) {
 		q := tile.Query{Filter: n.filter, Window: n.window, Aggregate: tile.Aggregate(n.aggregate), HalfLife: n.halfLife, Counts: room}
-		if answers[n] != nil || m.Stored && !m.Tiles[entity].Hold(q, c.sizes, now) {
+		if answers[n] != nil || !m.Tiles[entity].Hold(q, c.sizes, now) {
 			return
 		}
 		if room == nil {
@@ -119,7 +119,7 @@ func (c *Client) count(ctx context.Context, source rowSource, entity string, ids
 // Those by an attribute that no item has had yet are unknown, not 0.
 func (c *Client) keyed(m *manifest.Manifest, entity string) bool {
 	k := c.entities[entity]
-	if k.Type == 0 || !m.Stored {
+	if k.Type == 0 {
 		return true
 	}
 	_, seen := m.Kind(Item, k.By, c.declared[Item])

@@ -49,7 +49,7 @@ func (c *Client) Top(ctx context.Context, counter string, at time.Time) (iter.Se
 	if err != nil {
 		return nil, err
 	}
-	if m.Stored && (!slices.Contains(m.Tops, n.top) || !m.Tiles[Item].Answer(n.filter, c.sizes, n.window, now)) {
+	if !slices.Contains(m.Tops, n.top) || !m.Tiles[Item].Answer(n.filter, c.sizes, n.window, now) {
 		return nil, fmt.Errorf("%w: the store has no ranking by %q at %s: an ingest.Writer with this schema builds it",
 			ErrNotBuilt, counter, at.UTC().Format(time.RFC3339))
 	}

@@ -15,8 +15,7 @@ const (
 	// DeferLists lets top lists and lists by attribute wait for up to 2 seconds, and similar
 	// lists for up to 30. Each kind waits a second for every MiB that it last took.
 	DeferLists
-	// DeferAll lets every other change wait too, for up to 10 seconds, and lets the store keep as
-	// much in memory as [Writer.Bulk] does. Views and signals never wait.
+	// DeferAll lets every other change wait too, for up to a minute. Views and signals never wait.
 	DeferAll
 )
 

@@ -143,12 +143,12 @@ func TestDeferredChangesWaitNoLongerThanTheirLimits(t *testing.T) {
 	p.equal("once short lists have waited", level(), all)
 
 	p.check(p.writer.Defer(t.Context(), ingest.DeferAll))
-	clock.passed.Add(int64(9 * time.Second))
+	clock.passed.Add(int64(59 * time.Second))
 	covisit()
 	p.equal("with everything put off", level(), nothing)
 	clock.passed.Add(int64(time.Second))
 	covisit()
-	p.equal("after ten seconds", level(), all)
+	p.equal("after a minute", level(), all)
 	covisit()
 	p.check(p.writer.Defer(t.Context(), ingest.DeferNothing))
 	p.equal("at a pause", level(), all)
@@ -178,4 +178,18 @@ func TestDeletingAUserReachesPairsThatAreNoLongerCounted(t *testing.T) {
 		return nil
 	}))
 	p.equal("users who have a row", left, []string{"bob"})
+}
+
+func TestADeletionThatIsReadLateOutlastsARetriedPut(t *testing.T) {
+	r := newRig(t, featureclient.DefaultSchema())
+	asked := r.now.Add(-time.Hour)
+	put := func(published time.Time) (withheld bool) {
+		r.check(r.writer.PutItems(t.Context(), []ingest.Item{{ID: "a", Published: published}}))
+		set := must(r.features.Withheld(t.Context(), r.now))
+		return set != nil && set.Contains(pipeline.IDOf("a"))
+	}
+	put(asked.Add(5 * time.Second))
+	r.check(r.writer.DeleteItemsAsOf(t.Context(), []ingest.ItemDeletion{{ID: "a", Time: asked}}))
+	r.equal("withheld after the same put", put(asked.Add(5*time.Second)), true)
+	r.equal("withheld after a later publication", put(asked.Add(time.Minute)), false)
 }

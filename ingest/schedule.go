@@ -3,6 +3,8 @@ package ingest
 import (
 	"context"
 	"fmt"
+	"math"
+	"strconv"
 	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
@@ -44,8 +46,12 @@ func (w *Writer) DeleteItemsAsOf(ctx context.Context, deletions []ItemDeletion) 
 		if err != nil {
 			return err
 		}
+		published, err := publicationTimes(ctx, w.store, deletions)
+		if err != nil {
+			return err
+		}
 		now, put := s.Clock(), Put{Entity: featureclient.Item}
-		for _, d := range deletions {
+		for i, d := range deletions {
 			if d.Time.IsZero() || d.Time.After(now) {
 				d.Time = now
 			}
@@ -54,7 +60,7 @@ func (w *Writer) DeleteItemsAsOf(ctx context.Context, deletions []ItemDeletion) 
 					return was
 				}
 				put.Entries = append(put.Entries, Entry{ID: d.ID, Attributes: attr.Encode(nil)})
-				return schedule.Deletion(max(was.From, d.Time.UnixMilli()))
+				return schedule.Deletion(max(was.From, d.Time.UnixMilli(), min(published[i], now.UnixMilli())))
 			})
 			if err != nil {
 				return err
@@ -68,6 +74,25 @@ func (w *Writer) DeleteItemsAsOf(ctx context.Context, deletions []ItemDeletion) 
 		return fmt.Errorf("delete items: %w", err)
 	}
 	return nil
+}
+
+// publicationTimes returns when each item was published, in Unix milliseconds, or 0. The schedule
+// has no entry for a time that was past when it was put, though that may be after a deletion's.
+func publicationTimes(ctx context.Context, store Store, deletions []ItemDeletion) ([]int64, error) {
+	ids, times := make([]pipeline.ID, len(deletions)), make([]int64, len(deletions))
+	for i, d := range deletions {
+		ids[i] = pipeline.IDOf(d.ID)
+	}
+	return times, store.ReadAttributes(ctx, featureclient.Item, ids, func(i int, row []byte) error {
+		return attr.Scan(row, func(name, text []byte) {
+			if string(name) != "published" {
+				return
+			}
+			if seconds, err := strconv.ParseFloat(string(text), 64); err == nil {
+				times[i] = int64(math.Round(1000 * seconds))
+			}
+		})
+	})
 }
 
 func checkItemID(id string) error {

@@ -44,6 +44,7 @@ const (
 
 // The keys of the ledger that are written at checkpoints.
 const (
+	Arrears          = 'A'
 	Counters         = 'C'
 	Checkpoint       = 'K'
 	CheckpointNumber = 'k'

@@ -1,9 +1,12 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/winnowfeed/winnow/ingest"
 	names "github.com/winnowfeed/winnow/internal/ranking"
@@ -16,17 +19,14 @@ import (
 // Append implements [ingest.Ledger].
 func (c *claim) Append(ctx context.Context, batches []*ingest.Batch) error {
 	return c.change(ctx, func(ctx context.Context, s *state) error {
-		if err := s.checkpointIfDue(ctx); err != nil {
-			return err
-		}
 		w, err := s.admit(ctx, batches)
 		if err != nil {
 			return harmless(err)
 		}
 		// A shared history goes first. If the write then fails, an item is hidden that the
 		// user did view, which is better than one that comes back.
-		if err := s.shareViews(ctx, c.History, w.records, &w.items); err != nil {
-			return harmless(err)
+		if err := s.shareViewsAndCheckpoint(ctx, c.History, w); err != nil {
+			return err
 		}
 		err = s.log(ctx, w, func(b *kv.Batch) {
 			for _, batch := range batches {
@@ -40,6 +40,20 @@ func (c *claim) Append(ctx context.Context, batches []*ingest.Batch) error {
 		}
 		return s.publishIfDue(ctx)
 	})
+}
+
+// shareViewsAndCheckpoint takes any checkpoint that is due while it waits for a shared history.
+func (s *state) shareViewsAndCheckpoint(ctx context.Context, history ingest.History, w *write) error {
+	if history == nil {
+		return s.checkpointIfDue(ctx)
+	}
+	var sharing errgroup.Group
+	sharing.Go(func() (err error) {
+		defer pipeline.Recover(&err)
+		return harmless(s.shareViews(ctx, history, w.records, &w.items))
+	})
+	err := s.checkpointIfDue(ctx)
+	return cmp.Or(err, sharing.Wait())
 }
 
 // A write is events on their way into the log.

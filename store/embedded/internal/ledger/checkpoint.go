@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
 )
@@ -19,6 +18,8 @@ const (
 	// bulkFactor is how much more may be pending in a bulk load or a build. A value that
 	// changes many times between two checkpoints is written once, so fewer are cheaper.
 	bulkFactor = 5
+	// backlogFactor is the same for a reader that is behind its stream.
+	backlogFactor = 2
 	// bulkEvents bounds what a restart has to replay after a bulk load was killed.
 	bulkEvents = 1 << 20
 )
@@ -28,11 +29,18 @@ const (
 func (s *state) checkpointIfDue(ctx context.Context) error {
 	// Each checkpoint stores the scores of nearly all items, so a larger catalogue takes fewer.
 	mostEvents, mostBytes := max(s.CheckpointEvents, len(s.items.dates)/16), pendingBytes
-	if s.bulkLoads > 0 || s.send != nil && s.pace.deferral == ingest.DeferAll {
+	if s.bulkLoads > 0 {
 		mostEvents, mostBytes = bulkEvents, bulkFactor*pendingBytes
+	}
+	mayWait := s.send != nil && s.unsent != nil && s.pace.allMayWait(s.now())
+	if mayWait && s.bulkLoads == 0 {
+		mostEvents, mostBytes = backlogFactor*mostEvents, backlogFactor*mostBytes
 	}
 	if s.pending.events < mostEvents && s.pending.bytes < mostBytes {
 		return nil
+	}
+	if mayWait && s.Arrears < mostArrears {
+		return s.storeWithArrears(ctx)
 	}
 	return s.checkpoint(ctx, nil)
 }
@@ -43,6 +51,7 @@ func (s *state) checkpointIfDue(ctx context.Context) error {
 func (s *state) checkpoint(ctx context.Context, more func(*kv.Batch) error) error {
 	if s.send == nil {
 		s.unsent = nil
+		s.clearArrears()
 	} else if err := s.publishWith(ctx, costlyLists{rankings: true, similar: s.pace.due(s.now()).similar}); err != nil {
 		return err
 	}
@@ -69,6 +78,9 @@ func (s *state) store(ctx context.Context, more func(*kv.Batch) error) error {
 		for note := range s.notes {
 			b.Delete(keys.Number(b.Key, keys.Notes, note))
 		}
+		if s.spentArrears {
+			b.DeletePrefix([]byte{keys.Arrears})
+		}
 		s.storeScores(b)
 		s.storePages(b)
 		err := cmp.Or(s.storeRows(b), s.storeItems(ctx, b))
@@ -84,7 +96,7 @@ func (s *state) store(ctx context.Context, more func(*kv.Batch) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.settleCachedLists()
-	s.Number, s.pending, s.notes = s.Number+1, newPending(), 0
+	s.Number, s.pending, s.notes, s.spentArrears = s.Number+1, newPending(), 0, false
 	return nil
 }
 

@@ -65,12 +65,14 @@ func (o *outbox) endPart(ctx context.Context) error {
 	}
 	update, result := o.update, make(chan error, 1)
 	o.update, o.bytes, o.sentBytes, o.sending = featureclient.Update{}, 0, o.size(), result
-	go func() {
-		err := o.send(ctx, update)
-		o.tellClient(func(c *featureclient.Client) { c.Wrote(update) }) // Even a failure may have landed.
-		result <- err
-	}()
+	go func() { result <- o.sendPart(ctx, update) }()
 	return nil
+}
+
+func (o *outbox) sendPart(ctx context.Context, part featureclient.Update) (err error) {
+	defer pipeline.Recover(&err)
+	defer o.tellClient(func(c *featureclient.Client) { c.Wrote(part) }) // Even a failure may have landed.
+	return o.send(ctx, part)
 }
 
 func (o *outbox) wait() error {

@@ -18,7 +18,7 @@ const (
 	longestRankingWait = 2 * time.Second
 	longestSimilarWait = 30 * time.Second
 	// backlogWait is how long all changes wait under [ingest.DeferAll].
-	backlogWait = 10 * time.Second
+	backlogWait = time.Minute
 )
 
 // costlyLists picks among the lists that are long, and that nearly every write changes a little.
@@ -41,6 +41,11 @@ type wait struct {
 
 // over is true too if the clock has been set back.
 func (w wait) over(now time.Time) bool { return now.Before(w.from) || now.Sub(w.from) >= w.length }
+
+// allMayWait reports whether nothing need be sent yet.
+func (p *pace) allMayWait(now time.Time) bool {
+	return p.deferral == ingest.DeferAll && !p.all.over(now)
+}
 
 // due returns the costly lists that may not wait any longer.
 func (p *pace) due(now time.Time) costlyLists {
@@ -82,7 +87,7 @@ func (s *state) publishIfDue(ctx context.Context) error {
 		return nil
 	}
 	now := s.now()
-	if s.bulkLoads > 0 || s.pace.deferral == ingest.DeferAll && !s.pace.all.over(now) {
+	if s.bulkLoads > 0 || s.pace.allMayWait(now) {
 		return nil
 	}
 	return s.publishWith(ctx, s.pace.due(now))

@@ -46,11 +46,16 @@ func (s *state) publishWith(ctx context.Context, with costlyLists) error {
 		return nil
 	}
 	p := publication{unsent: s.unsent, with: with, next: newUnsent(len(s.items.dates))}
+	if s.Arrears > 0 {
+		p.with.rankings = true // The arrears may be all that the disk knows of some lists by attribute.
+	}
 	if p.everything = s.unsent == nil; p.everything {
 		if err := s.store(ctx, nil); err != nil {
 			return err // Unlike a failure to send, this is not harmless.
 		}
 		p.unsent, p.with = newUnsent(0), costlyLists{rankings: true, similar: true}
+	} else if err := s.recallArrears(ctx); err != nil {
+		return harmless(err)
 	}
 	if err := s.sendAll(ctx, func(o *outbox) error { p.outbox = o; return p.fill(ctx) }); err != nil {
 		return harmless(fmt.Errorf("copy to the shared store: %w", err))
@@ -59,6 +64,7 @@ func (s *state) publishWith(ctx context.Context, with costlyLists) error {
 		p.markListsSent()
 	}
 	s.pace.sent(s.now(), &p)
+	s.clearArrears()
 	if s.unsent = p.next; p.everything {
 		return s.store(ctx, nil)
 	}

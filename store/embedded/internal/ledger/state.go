@@ -27,6 +27,8 @@ type state struct {
 	unsent   *unsent            // nil unless a shared store is known to have all the rest
 	values   map[string]*attributeValues
 	notes    uint64 // how many have been written since the checkpoint
+	// spentArrears says that the disk has records of arrears for the next checkpoint to delete.
+	spentArrears bool
 
 	mu sync.Mutex // guards all below
 	summary
@@ -64,6 +66,8 @@ type summary struct {
 	Level bool `json:"level,omitempty"`
 	// UnsentSimilar has the exceptions: the items whose similar lists it lacks.
 	UnsentSimilar itemBits `json:"unsent_similar,omitempty"`
+	// Arrears is the number of records that name whatever else it lacks.
+	Arrears int `json:"arrears,omitempty"`
 
 	plan
 }

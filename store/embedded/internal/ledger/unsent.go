@@ -8,9 +8,9 @@ import (
 )
 
 // unsent names what has changed since a shared store was last sent anything. It holds no values,
-// so a feature that changes many times is sent once. A checkpoint stores only which similar lists
-// are unsent. It waits until the rest has gone, and catching up with the log after a crash notes
-// the later changes again.
+// so a feature that changes many times is sent once. A checkpoint stores which similar lists
+// are unsent. It waits until the rest has gone, or else stores that as [arrears]. Catching up with
+// the log after a crash notes the later changes again.
 //
 // Its methods do nothing on nil.
 type unsent struct {
