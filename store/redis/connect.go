@@ -23,7 +23,8 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if err := errors.Join(config.Validate(), ctx.Err()); err != nil {
 		return nil, err
 	}
-	s := &Store{config: config.filled(), breaker: breaker.New("Redis"), stopConnecting: func() {}}
+	s := &Store{config: config.filled(), stopConnecting: func() {}}
+	s.reads, s.writes, s.dialer = breaker.New("Redis"), breaker.New("Redis's writes"), newDialer()
 	err := s.connect(ctx)
 	if err == nil {
 		return s, nil
@@ -47,7 +48,9 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 // connect makes one attempt, and leaves its outcome for [Store.connected].
 func (s *Store) connect(ctx context.Context) (err error) {
 	defer func() { s.connectErr.Store(&err) }()
-	client, err := rueidis.NewClient(s.config.driver())
+	options := s.config.driver()
+	options.DialCtxFn = s.dialer.dial
+	client, err := rueidis.NewClient(options)
 	if err != nil {
 		return s.connectError(err)
 	}

@@ -19,7 +19,7 @@ func TestIntegrationAllowDownWaitsForAServerButNotForAPassword(t *testing.T) {
 	s := open(t, config)
 	_, readErr := s.ReadCells(t.Context(), "table", []pipeline.ID{1}, []uint32{1})
 	writeErr := s.WriteCells(t.Context(), "table", []featureclient.Cell{{ID: 1}})
-	for _, err := range []error{readErr, writeErr, s.Ping(t.Context())} {
+	for _, err := range []error{readErr, writeErr, s.DeleteCells(t.Context(), "table", 1), s.Ping(t.Context())} {
 		if !errors.Is(err, pipeline.ErrUnavailable) {
 			t.Errorf("with no server: got %v", err)
 		}

@@ -8,7 +8,7 @@ import (
 
 // DeleteCells implements [featureclient.CellDeleter].
 func (s *Store) DeleteCells(ctx context.Context, table string, id pipeline.ID) error {
-	return s.call(ctx, func(ctx context.Context) error {
-		return s.client.Do(ctx, s.client.B().Del().Key(s.keys(table, []pipeline.ID{id})...).Build()).Error()
+	return s.write(ctx, func(ctx context.Context) error {
+		return s.client.Do(ctx, s.client.B().Del().Key(s.keys(table, []pipeline.ID{id})...).Build().ToRetryable()).Error()
 	})
 }

@@ -30,7 +30,7 @@ func (s *Store) ReadCells(ctx context.Context, table string, ids []pipeline.ID, 
 	rest := values
 	for ids := range slices.Chunk(ids, max(1, min(idsPerTrip, valuesPerTrip/len(fields)))) {
 		into := rest[:len(ids)*len(fields)]
-		err := s.call(ctx, func(ctx context.Context) error {
+		err := s.call(ctx, s.reads, func(ctx context.Context) error {
 			if fields[0] == featureclient.PackedField {
 				return s.readPacked(ctx, table, ids, into)
 			}
@@ -49,7 +49,7 @@ func (s *Store) readPacked(ctx context.Context, table string, ids []pipeline.ID,
 	var commands rueidis.Commands
 	var slots [][]int
 	some := make([]string, 0, keysPerMGET)
-	for _, group := range s.groups(ids) {
+	for _, group := range s.readGroups(ids) {
 		for chunk := range slices.Chunk(group, keysPerMGET) {
 			some = some[:0]
 			for _, i := range chunk {

@@ -25,8 +25,10 @@ import (
 
 // A Store implements featureclient.FamilyStore.
 type Store struct {
-	config  Config
-	breaker *breaker.Breaker
+	config Config
+	// A server may refuse writes and still serve reads, so each has its own breaker.
+	reads, writes *breaker.Breaker
+	dialer        *dialer
 
 	// These two may be read only after connected has returned nil.
 	client  rueidis.Client
@@ -46,19 +48,19 @@ func (s *Store) Close() error {
 
 // Ping reports whether Redis answers a read. A Cluster that lacks a primary refuses it.
 func (s *Store) Ping(ctx context.Context) error {
-	if err := s.connected(); err != nil {
-		return err
-	}
-	return s.call(ctx, func(ctx context.Context) error { return s.ping(ctx, s.client) })
+	return s.call(ctx, s.reads, func(ctx context.Context) error { return s.ping(ctx, s.client) })
 }
 
 func (s *Store) ping(ctx context.Context, client rueidis.Client) error {
 	return client.Do(ctx, client.B().Exists().Key(s.config.Prefix).Build()).Error()
 }
 
-// call makes one round trip, within the timeout and behind the breaker.
-func (s *Store) call(ctx context.Context, trip func(context.Context) error) error {
-	return s.breaker.Do(ctx, func(ctx context.Context) error {
+// call makes one round trip, within the timeout and behind a breaker.
+func (s *Store) call(ctx context.Context, guard *breaker.Breaker, trip func(context.Context) error) error {
+	if err := s.connected(); err != nil {
+		return err
+	}
+	return guard.Do(ctx, func(ctx context.Context) error {
 		bounded, cancel := context.WithTimeout(ctx, s.config.Timeout)
 		defer cancel()
 		err := trip(bounded)
@@ -69,7 +71,7 @@ func (s *Store) call(ctx context.Context, trip func(context.Context) error) erro
 		case ctx.Err() != nil:
 			return fmt.Errorf("redis: %w", ctx.Err())
 		case refused && strings.Contains(refusal.Error(), "OOM "):
-			// A full server still serves reads, which an open breaker would stop.
+			// A full server still takes deletions, which an open breaker would stop.
 			return fmt.Errorf("%w: redis: %w", pipeline.ErrOverloaded, err)
 		}
 		// As text: the store's own timeout must not pass for the caller's.
@@ -77,7 +79,7 @@ func (s *Store) call(ctx context.Context, trip func(context.Context) error) erro
 	})
 }
 
-// A Cluster's commands take keys of one slot, so a table's keys share this many
+// A Cluster's commands take keys of one slot, as do a sharding proxy's scripts, so a table's keys share this many
 // hash tags: few enough for rows to share an MGET, and enough to balance nodes.
 const (
 	tagBits = 7
@@ -101,15 +103,42 @@ func (s *Store) keys(table string, ids []pipeline.ID) []string {
 	return keys
 }
 
-// groups sorts the indexes of ids into sets whose keys can share a command.
-func (s *Store) groups(ids []pipeline.ID) [][]int {
-	groups := make([][]int, 1)
-	if s.cluster {
-		groups = make([][]int, tags)
-	}
+// byTag sorts the indexes of ids into sets whose keys have one hash tag.
+func byTag(ids []pipeline.ID) [][]int {
+	groups := make([][]int, tags)
 	for i, id := range ids {
-		g := tagOf(id) % len(groups)
-		groups[g] = append(groups[g], i)
+		groups[tagOf(id)] = append(groups[tagOf(id)], i)
+	}
+	return groups
+}
+
+// readGroups sorts the indexes of ids into sets whose keys can share an MGET. A proxy splits
+// one among its shards.
+func (s *Store) readGroups(ids []pipeline.ID) [][]int {
+	if s.cluster {
+		return byTag(ids)
+	}
+	all := make([]int, len(ids))
+	for i := range all {
+		all[i] = i
+	}
+	return [][]int{all}
+}
+
+// writeGroups sorts the indexes of ids into sets whose keys can share a script. What looks like
+// one server may be a sharding proxy, which refuses a script on keys of several slots.
+func (s *Store) writeGroups(ids []pipeline.ID, keys []string) (groups [][]int) {
+	for _, tagged := range byTag(ids) {
+		var together []int
+		for _, i := range tagged {
+			// Redis Enterprise finds the tag by a greedy pattern, which these bytes in an id mislead.
+			if id := keys[i][len(keys[i])-8:]; !s.cluster && strings.ContainsAny(id, "{}\n") {
+				groups = append(groups, []int{i})
+			} else {
+				together = append(together, i)
+			}
+		}
+		groups = append(groups, together)
 	}
 	return groups
 }

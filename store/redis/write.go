@@ -2,8 +2,9 @@ package redis
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"strconv"
+	"strings"
 
 	"github.com/redis/rueidis"
 
@@ -15,6 +16,7 @@ import (
 const (
 	cellsPerScript = 256
 	bytesPerScript = 256 << 10
+	// A round trip takes no more scripts once it has as much as this many full ones.
 	scriptsPerTrip = 16
 )
 
@@ -74,7 +76,7 @@ func (s *Store) WriteCells(ctx context.Context, table string, cells []featurecli
 	}
 	keys := s.keys(table, ids)
 	var scripts []rueidis.LuaExec
-	for _, group := range s.groups(ids) {
+	for _, group := range s.writeGroups(ids, keys) {
 		count, size := cellsPerScript, 0
 		for _, i := range group {
 			if count >= cellsPerScript || size >= bytesPerScript {
@@ -93,12 +95,42 @@ func (s *Store) WriteCells(ctx context.Context, table string, cells []featurecli
 			}
 		}
 	}
-	for trip := range slices.Chunk(scripts, scriptsPerTrip) {
-		if err := s.call(ctx, func(ctx context.Context) error { return s.run(ctx, trip) }); err != nil {
+	for len(scripts) > 0 {
+		trip := firstTrip(scripts)
+		if err := s.write(ctx, func(ctx context.Context) error { return s.run(ctx, trip) }); err != nil {
 			return err
 		}
+		scripts = scripts[len(trip):]
 	}
 	return ctx.Err()
+}
+
+// firstTrip returns the first scripts, as many as one round trip takes.
+func firstTrip(scripts []rueidis.LuaExec) []rueidis.LuaExec {
+	cells, size := 0, 0
+	for i, script := range scripts {
+		if cells >= scriptsPerTrip*cellsPerScript || size >= scriptsPerTrip*bytesPerScript {
+			return scripts[:i]
+		}
+		cells += len(script.Args)/2 - len(script.Keys)
+		for _, arg := range script.Args {
+			size += len(arg)
+		}
+	}
+	return scripts
+}
+
+// write makes a round trip that changes something, and that is safe to repeat. After a failover
+// the host's name leads to the new primary, but open connections stay with the one that was demoted.
+func (s *Store) write(ctx context.Context, trip func(context.Context) error) error {
+	return s.call(ctx, s.writes, func(ctx context.Context) error {
+		err := trip(ctx)
+		if refusal, ok := errors.AsType[*rueidis.RedisError](err); ok && strings.Contains(refusal.Error(), "READONLY") {
+			s.dialer.hangUp()
+			return trip(ctx)
+		}
+		return err
+	})
 }
 
 // run sends the script's text each time. It is small beside the rows, and so a
