@@ -49,7 +49,7 @@ type Config struct {
 	Query string
 	// Tiebreak is a sortable field with a different value in each document. The default
 	// is "id". If it holds the item's [pipeline.ID] as a number, the engine orders equal
-	// scores as the pipeline does.
+	// scores as the pipeline does. A hybrid query does without it.
 	Tiebreak string
 	// Limit (200) is how many candidates to offer, and Timeout (500 ms) the time for each
 	// call. They are the defaults of the parameters <name>.limit and .call_timeout.
@@ -67,6 +67,7 @@ type source struct {
 	spec    pipeline.Spec
 	query   any
 	vectors map[string]pipeline.Value[[]float32] // those in query
+	hybrid  bool                                 // the query is OpenSearch's hybrid
 	path    string
 	breaker *breaker.Breaker
 	limit   experiment.Param[int]
@@ -98,6 +99,12 @@ func Source(client *Client, c Config) pipeline.Source {
 	default:
 		s.query, s.spec.Err = parseQuery(c.Query)
 	}
+	if root, _ := s.query.(object); root["hybrid"] != nil {
+		s.hybrid, s.path = true, s.path+",hits.hits._score"
+		if c.Pools != nil {
+			s.spec.Err = errors.New("pools cannot order a hybrid query, which the engine takes only unwrapped; order by pool after the search")
+		}
+	}
 	s.vectors = vectorsIn(s.query)
 	for _, name := range slices.Sorted(maps.Keys(s.vectors)) {
 		s.spec.Reads = append(s.spec.Reads, s.vectors[name])
@@ -113,6 +120,9 @@ func (s *source) Retrieve(ctx context.Context, req *pipeline.Request, out *pipel
 		return nil
 	}
 	want = out.Widen(max(want, req.Limit))
+	if s.hybrid {
+		return s.retrieveHybrid(ctx, req, out, want)
+	}
 	order, err := s.orderFor(ctx, req)
 	if err != nil {
 		return err
@@ -220,9 +230,11 @@ func (s *source) call(ctx context.Context, req *pipeline.Request, query any, at 
 	deadline, _ := ctx.Deadline()
 	body := object{
 		"query": query, "size": at.size, "_source": false, "track_total_hits": false,
-		"sort": []object{{"_score": "desc"}, {s.Tiebreak: "asc"}},
 		// The engine stops early enough to send what it has.
 		"timeout": fmt.Sprintf("%dms", max(1, time.Until(deadline).Milliseconds()*3/4)),
+	}
+	if !s.hybrid {
+		body["sort"] = []object{{"_score": "desc"}, {s.Tiebreak: "asc"}}
 	}
 	if at.after != nil {
 		body["search_after"] = at.after
@@ -239,7 +251,7 @@ func (s *source) call(ctx context.Context, req *pipeline.Request, query any, at 
 		if err != nil {
 			return err
 		}
-		return found.readScores()
+		return found.readScores(!s.hybrid)
 	})
 	if err = cmp.Or(err, refused); err != nil {
 		return nil, fmt.Errorf("searching %s: %w", s.Index, err)
@@ -257,22 +269,26 @@ type result struct {
 }
 
 type hit struct {
-	ID    string `json:"_id"`
+	ID    string          `json:"_id"`
+	Score json.RawMessage `json:"_score"`
 	Sort  []json.RawMessage
 	score float64
 }
 
-func (r *result) readScores() error {
+func (r *result) readScores(sorted bool) error {
 	if r.Shards == nil {
 		return errors.New("the answer is not that of a search")
 	}
 	for i := range r.Hits.Hits {
 		h := &r.Hits.Hits[i]
-		if len(h.Sort) != 2 {
-			return fmt.Errorf("the hit %.40q has no sort values", h.ID)
+		if sorted {
+			if len(h.Sort) != 2 {
+				return fmt.Errorf("the hit %.40q has no sort values", h.ID)
+			}
+			h.Score = h.Sort[0]
 		}
 		var err error
-		if h.score, err = strconv.ParseFloat(string(h.Sort[0]), 32); err != nil {
+		if h.score, err = strconv.ParseFloat(string(h.Score), 32); err != nil {
 			return fmt.Errorf("the score of %.40q: %w", h.ID, err)
 		}
 	}
