@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
@@ -81,11 +80,7 @@ func newKServe(env Env, args kserveArgs) (pipeline.Stage, error) {
 			return nil, args.Fallback.Errorf("%w", err)
 		}
 	}
-	// By default gRPC waits up to two minutes before it tries a failed server again.
-	retry := backoff.DefaultConfig
-	retry.BaseDelay, retry.MaxDelay = 100*time.Millisecond, time.Second
-	conn, err := grpc.NewClient(args.Address, grpc.WithTransportCredentials(creds),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: 5 * time.Second}))
+	conn, err := kserve.Dial(args.Address, grpc.WithTransportCredentials(creds))
 	if err != nil {
 		return nil, err
 	}

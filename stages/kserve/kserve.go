@@ -1,7 +1,7 @@
 // Package kserve scores candidates on a server that speaks the KServe v2 (Open
 // Inference) gRPC protocol.
 //
-// [Scorer] makes the stage from a gRPC connection and a [Config].
+// [Scorer] makes the stage from a gRPC connection, best one of [Dial], and a [Config].
 //
 // A batch is scored wholly by the server or wholly by the fallback, never by a mix
 // of the two. An answer of the wrong shape is a failure, never a score. Calls to a
@@ -14,7 +14,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -57,6 +59,7 @@ type Config struct {
 	// Chunk (512) is the most candidates in a call, Concurrency (4) the most calls
 	// at once for a request, and Timeout (100 ms) the time for all of them. They are
 	// the defaults of the parameters <name>.chunk, .concurrency and .model_timeout.
+	// A call has fewer candidates once the server has said that it takes fewer, as Triton does.
 	Chunk, Concurrency int
 	Timeout            time.Duration
 
@@ -92,6 +95,7 @@ type scorer struct {
 	breaker            *breaker.Breaker
 	chunk, concurrency experiment.Param[int]
 	timeout            experiment.Param[time.Duration]
+	maxBatch           atomic.Int64 // the most rows that the server takes in a call, or 0 until it has said
 }
 
 // Scorer scores candidates by the model that c describes. The caller owns conn.
@@ -142,7 +146,7 @@ func (s *scorer) Score(ctx context.Context, req *pipeline.Request, b *pipeline.B
 	// One item's bad vector says nothing of the server, so it is found outside the breaker.
 	in, err := s.gather(req, b)
 	if err == nil {
-		err = s.breaker.Do(limited, func(ctx context.Context) error { return s.scoreChunks(ctx, req, in, remote) })
+		err = s.breaker.Do(limited, func(ctx context.Context) error { return s.scoreAll(ctx, req, in, remote) })
 	}
 	if err == nil {
 		copy(scores, remote)
@@ -159,12 +163,33 @@ func (s *scorer) Score(ctx context.Context, req *pipeline.Request, b *pipeline.B
 	return nil
 }
 
-func (s *scorer) scoreChunks(ctx context.Context, req *pipeline.Request, in inputs, scores []float64) error {
+// batchRefusal matches Triton's answer to more rows than a model's max_batch_size. The protocol
+// itself has no way to ask for that limit.
+var batchRefusal = regexp.MustCompile(`batch-size must be <= (\d+)`)
+
+// scoreAll scores in chunks, and again in smaller ones if the server refuses their size.
+func (s *scorer) scoreAll(ctx context.Context, req *pipeline.Request, in inputs, scores []float64) error {
+	size := s.chunk.Get(req)
+	size = min(size, cmp.Or(int(s.maxBatch.Load()), size))
+	err := s.scoreChunks(ctx, req, in, scores, size)
+	if status.Code(err) != codes.InvalidArgument {
+		return err
+	}
+	if match := batchRefusal.FindStringSubmatch(err.Error()); match != nil {
+		if limit, _ := strconv.Atoi(match[1]); 0 < limit && limit < size {
+			s.maxBatch.Store(int64(limit))
+			return s.scoreChunks(ctx, req, in, scores, limit)
+		}
+	}
+	return err
+}
+
+func (s *scorer) scoreChunks(ctx context.Context, req *pipeline.Request, in inputs, scores []float64, size int) error {
 	// A group keeps only its first error, which must not hide a panic.
 	var panicked atomic.Pointer[pipeline.PanicError]
 	calls, ctx := errgroup.WithContext(ctx)
 	calls.SetLimit(s.concurrency.Get(req))
-	for from, size := 0, s.chunk.Get(req); from < len(scores); from += size {
+	for from := 0; from < len(scores); from += size {
 		calls.Go(func() error {
 			err := s.call(ctx, in, from, scores[from:min(from+size, len(scores))])
 			if bug, ok := errors.AsType[*pipeline.PanicError](err); ok {

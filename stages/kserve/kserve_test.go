@@ -15,6 +15,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
 	"google.golang.org/grpc/status"
 
 	"github.com/winnowfeed/winnow/pipeline"
@@ -29,7 +31,7 @@ const rows = 10
 var columns = []pipeline.Key{pipeline.Float("x"), pipeline.Int("n")}
 
 func dial(t *testing.T, addr string, opts ...grpc.DialOption) *grpc.ClientConn {
-	conn, err := grpc.NewClient(addr, append(opts, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+	conn, err := kserve.Dial(addr, append(opts, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,6 +42,11 @@ func dial(t *testing.T, addr string, opts ...grpc.DialOption) *grpc.ClientConn {
 // serve runs a model that gives x + 100n, in the form that it was sent. alter sees
 // each answer first.
 func serve(t *testing.T, alter func(context.Context, *pb.ModelInferResponse) error, opts ...grpc.DialOption) *grpc.ClientConn {
+	return dial(t, listen(t, alter), opts...)
+}
+
+// listen is serve without the connection. It returns the model's address.
+func listen(t *testing.T, alter func(context.Context, *pb.ModelInferResponse) error) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -71,7 +78,7 @@ func serve(t *testing.T, alter func(context.Context, *pb.ModelInferResponse) err
 	}))
 	go func() { _ = server.Serve(l) }()
 	t.Cleanup(server.Stop)
-	return dial(t, l.Addr().String(), opts...)
+	return l.Addr().String()
 }
 
 // feed scores items 0 to 9. Each has its id as x and score, and 1 as n, but 0 has no n.
@@ -135,6 +142,42 @@ func TestChunksAreBoundedAndInOrder(t *testing.T) {
 		}), c)), false, remotely)
 		if calls.Load() != 4 {
 			t.Errorf("%d calls, want 4", calls.Load())
+		}
+	}
+}
+
+func TestChunksShrinkToTheServersLimit(t *testing.T) {
+	var refusals atomic.Int32
+	c := withFallback()
+	c.Chunk = 0
+	run := feed(t, kserve.Scorer(serve(t, func(_ context.Context, a *pb.ModelInferResponse) error {
+		if a.Outputs[0].Shape[0] > 4 {
+			refusals.Add(1)
+			return status.Error(codes.InvalidArgument, "[request id: 0] inference request batch-size must be <= 4 for 'm'")
+		}
+		return nil
+	}), c))
+	for range 3 {
+		wantScores(t, run, false, remotely)
+	}
+	if refusals.Load() != 1 {
+		t.Errorf("the server refused %d calls, want only the first", refusals.Load())
+	}
+}
+
+func TestCallsReachEveryAddressOfAName(t *testing.T) {
+	var calls [3]atomic.Int32
+	var pods resolver.State
+	for i := range calls {
+		addr := listen(t, func(context.Context, *pb.ModelInferResponse) error { calls[i].Add(1); return nil })
+		pods.Addresses = append(pods.Addresses, resolver.Address{Addr: addr})
+	}
+	names := manual.NewBuilderWithScheme("pods")
+	names.InitialState(pods)
+	run := feed(t, kserve.Scorer(dial(t, "pods:///ranker", grpc.WithResolvers(names)), config()))
+	for tries := 0; min(calls[0].Load(), calls[1].Load(), calls[2].Load()) == 0; tries++ {
+		if wantScores(t, run, false, remotely); tries == 1000 {
+			t.Fatalf("the servers got %d, %d and %d calls", calls[0].Load(), calls[1].Load(), calls[2].Load())
 		}
 	}
 }
