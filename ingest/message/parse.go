@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/bytedance/sonic"
@@ -20,17 +22,15 @@ const (
 	maxValues    = 1_000_000 // a decoded value takes many times the two bytes that can spell it
 )
 
-// JSON returns the codec for [Parse], and for writing.
+// JSON returns the codec for [Parse], and for writing. On some processors and versions of Go it
+// is encoding/json, so it has no option whose effect that lacks.
 func JSON() sonic.API {
 	return sonic.Config{
-		CopyString:            true, // or an id kept in a cache pins the whole body
-		UseNumber:             true,
-		UseUnicodeErrors:      true,
-		ValidateString:        true,
-		EscapeHTML:            true,
-		SortMapKeys:           true,
-		NoNullSliceOrMap:      true,
-		EncodeNullForInfOrNan: true,
+		CopyString:     true, // or an id kept in a cache pins the whole body
+		UseNumber:      true,
+		ValidateString: true,
+		EscapeHTML:     true,
+		SortMapKeys:    true,
 	}.Froze()
 }
 
@@ -74,9 +74,17 @@ func checkShape(body []byte) error {
 		case c == '"':
 			quoted = !quoted
 		case quoted:
-			if c == '\\' {
-				i++
+			if c != '\\' {
+				break
 			}
+			// The decoder would replace a lone half, and so make different ids the same.
+			if first := escapedRune(body[i:]); utf16.IsSurrogate(first) {
+				if utf16.DecodeRune(first, escapedRune(body[i+escapeSize:])) == utf8.RuneError {
+					return invalid(`malformed JSON at byte %d: a \u escape is half of a surrogate pair`, i+1)
+				}
+				i += escapeSize
+			}
+			i++
 		case c == '{' || c == '[':
 			values++
 			if depth++; depth > maxJSONDepth {
@@ -94,11 +102,22 @@ func checkShape(body []byte) error {
 	return nil
 }
 
+const escapeSize = len(`\u0000`)
+
+// escapedRune returns the value of the \u escape that text begins with, or 0 if there is none.
+func escapedRune(text []byte) rune {
+	if len(text) < escapeSize || text[0] != '\\' || text[1] != 'u' {
+		return 0
+	}
+	n, _ := strconv.ParseUint(string(text[2:escapeSize]), 16, 16)
+	return rune(n)
+}
+
 // explainSyntax asks encoding/json what is wrong, because sonic's errors quote
 // the body and differ between architectures.
 func explainSyntax(body []byte) error {
 	if err, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(json.RawMessage))); ok {
 		return invalid("malformed JSON at byte %d: %v", err.Offset, err)
 	}
-	return invalid(`malformed JSON: a \u escape is half of a surrogate pair, or a number is out of range`)
+	return invalid("malformed JSON: a number is out of range")
 }

@@ -31,6 +31,7 @@ func TestBadJSONNamesTheCause(t *testing.T) {
 		{"feed", `{"user":042}`, "malformed JSON at byte 10"},
 		{"feed", "{\"user\":\"\xff\"}", "not valid UTF-8"},
 		{"feed", `{"user":"\ud800"}`, "surrogate"},
+		{"feed", `{"user":"\ud83d\ude00\ude00"}`, "byte 22: a \\\\u escape"},
 		{"feed", `[]`, "the body must be an object, not an array"},
 		{"feed", `{"usr":"secret"}`, `unknown field \"usr\"; it may have feed, user, limit, request_id, seeds, candidates, attributes`},
 		{"feed", `{"user":1.5}`, "user must be a string or an integer, not the number 1.5"},

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"maps"
+	"math"
 	"net/http"
 
 	"github.com/winnowfeed/winnow/ingest/message"
@@ -108,13 +109,17 @@ func listRequest(o message.Object) *winnowv1.PutListRequest {
 func feedResponse(resp *winnowv1.GetFeedResponse) any {
 	type item struct {
 		ID      string         `json:"id"`
-		Score   float64        `json:"score"`
+		Score   *float64       `json:"score"`
 		Sources []string       `json:"sources"`
 		Fields  map[string]any `json:"fields,omitempty"`
 	}
 	items := make([]item, len(resp.GetItems()))
 	for i, it := range resp.GetItems() {
-		items[i] = item{it.GetId(), it.GetScore(), it.GetSources(), plainFields(it.GetFields())}
+		items[i] = item{it.GetId(), finite(it.GetScore()), orEmpty(it.GetSources()), plainFields(it.GetFields())}
+	}
+	experiments := resp.GetExperiments()
+	if experiments == nil {
+		experiments = map[string]string{}
 	}
 	return struct {
 		RequestID   string            `json:"request_id"`
@@ -122,7 +127,7 @@ func feedResponse(resp *winnowv1.GetFeedResponse) any {
 		Exhausted   bool              `json:"exhausted"`
 		Degraded    []string          `json:"degraded"`
 		Experiments map[string]string `json:"experiments"`
-	}{resp.GetRequestId(), items, resp.GetExhausted(), resp.GetDegraded(), resp.GetExperiments()}
+	}{resp.GetRequestId(), items, resp.GetExhausted(), orEmpty(resp.GetDegraded()), experiments}
 }
 
 // plainFields returns an item's fields as JSON holds them, with nil for a missing value.
@@ -134,15 +139,15 @@ func plainFields(fields map[string]*winnowv1.FieldValue) map[string]any {
 	for name, field := range fields {
 		switch kind := field.GetKind().(type) {
 		case *winnowv1.FieldValue_Number:
-			plain[name] = kind.Number
+			plain[name] = finite(kind.Number)
 		case *winnowv1.FieldValue_Integer:
 			plain[name] = kind.Integer
 		case *winnowv1.FieldValue_Label:
 			plain[name] = kind.Label
 		case *winnowv1.FieldValue_List:
-			plain[name] = kind.List.GetIds()
+			plain[name] = orEmpty(kind.List.GetIds())
 		case *winnowv1.FieldValue_Vector:
-			plain[name] = kind.Vector.GetValues()
+			plain[name] = finiteValues(kind.Vector.GetValues())
 		default:
 			plain[name] = nil
 		}
@@ -162,19 +167,47 @@ func featuresResponse(resp *winnowv1.ReadFeaturesResponse) any {
 		var rows any
 		switch c := column.GetValues().(type) {
 		case *winnowv1.Column_Floats:
-			rows = c.Floats.GetValues() // the codec writes NaN as null
+			rows = finiteValues(c.Floats.GetValues())
 		case *winnowv1.Column_Ints:
 			rows = nullable(c.Ints.GetValues(), pipeline.MissingInt)
 		case *winnowv1.Column_Labels:
 			rows = nullable(c.Labels.GetValues(), "")
 		case *winnowv1.Column_Lists:
-			rows = unflatten(c.Lists.GetLengths(), c.Lists.GetValues())
+			rows = unflatten(c.Lists.GetLengths(), orEmpty(c.Lists.GetValues()))
 		case *winnowv1.Column_Vectors:
-			rows = unflatten(c.Vectors.GetLengths(), c.Vectors.GetValues())
+			rows = unflatten(c.Vectors.GetLengths(), finiteValues(c.Vectors.GetValues()))
 		}
 		columns[column.GetName()] = rows
 	}
 	return map[string]any{"columns": columns}
+}
+
+// finite returns nil for a number that JSON cannot hold. The codec cannot be left to do so, nor to
+// write a nil slice as an empty one: on some processors and versions of Go it is encoding/json.
+func finite(x float64) *float64 {
+	if !isFinite(x) {
+		return nil
+	}
+	return &x
+}
+
+func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+
+func finiteValues[T float32 | float64](values []T) []*T {
+	rows := make([]*T, len(values))
+	for i := range values {
+		if isFinite(float64(values[i])) {
+			rows[i] = &values[i]
+		}
+	}
+	return rows
+}
+
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
 }
 
 func nullable[T comparable](values []T, missing T) []*T {
