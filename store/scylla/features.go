@@ -27,6 +27,7 @@ var _ featureclient.Store = (*Store)(nil)
 // leave no row marker, so setting a value to null deletes its row.
 type features struct {
 	reads, writes *lane
+	clock         *clock
 	lastStamp     atomic.Int64
 	log           changeLog
 
@@ -35,7 +36,7 @@ type features struct {
 	getName, setName             *statement
 	getList, setList             *statement
 	getPart, setPart, dropParts  *statement
-	getCells, setCell, dropCells *statement
+	getCells, setCell            *statement
 
 	getOwner, firstOwner, swapOwner *statement
 }
@@ -55,6 +56,7 @@ func (s *Store) declareWrite(table, cql string, sample ...any) *statement {
 
 func (s *Store) declareFeatures() {
 	f := &s.features
+	f.clock = s.clock
 	f.reads, f.writes = newLane("scylla's feature reads", featureReads), newLane("scylla's feature writes", featureWrites)
 	f.getTiles = s.declareRead(tilesTable, "SELECT tile, value, WRITETIME(value) FROM %s WHERE entity = ? AND id = ? AND tile IN ?", "e", 0, nil)
 	f.setTile = s.declareWrite(tilesTable, "UPDATE %s USING TTL ? SET value = ? WHERE entity = ? AND id = ? AND tile = ?", 0, nil, "e", 0, 0)
@@ -108,8 +110,8 @@ func (s *Store) ReadNames(ctx context.Context, ids []pipeline.ID) ([]string, err
 	})
 }
 
-// WriteFeatures implements [featureclient.Store]. Writes are ordered by their
-// writers' clocks. If the call fails, part of the update may be stored; it is safe
+// WriteFeatures implements [featureclient.Store]. Writes are ordered by the
+// cluster's clock. If the call fails, part of the update may be stored; it is safe
 // to repeat. Once the counters have an owner, tiles are refused with ingest.ErrOwned.
 func (s *Store) WriteFeatures(ctx context.Context, update featureclient.Update) error {
 	if len(update.Tiles) > 0 {
@@ -124,11 +126,11 @@ func (s *Store) WriteFeatures(ctx context.Context, update featureclient.Update) 
 	return s.writeFeatures(ctx, update, s.features.stamp(), true)
 }
 
-// stamp returns the time, but never the same twice or an earlier one.
+// stamp returns the cluster's time, but never the same twice or an earlier one.
 func (f *features) stamp() time.Time {
 	for {
 		last := f.lastStamp.Load()
-		if next := max(last+1, time.Now().UnixMicro()); f.lastStamp.CompareAndSwap(last, next) {
+		if next := max(last+1, f.clock.now().UnixMicro()); f.lastStamp.CompareAndSwap(last, next) {
 			return time.UnixMicro(next)
 		}
 	}
@@ -146,7 +148,7 @@ func (s *Store) WriteStamped(ctx context.Context, update featureclient.Update, s
 func (s *Store) writeFeatures(ctx context.Context, u featureclient.Update, at time.Time, tidy bool) error {
 	f := &s.features
 	tiles := latestTiles(u.Tiles)
-	rows, err := f.tileMutations(tiles, time.Now())
+	rows, err := f.tileMutations(tiles, s.Now())
 	if err != nil {
 		return err
 	}
