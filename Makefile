@@ -23,7 +23,11 @@ INTEGRATION := go test -tags integration -run '^TestIntegration' -count 1 -timeo
 CLIENTS := ./dedupclient ./examples/integration ./ingest/kafka ./stages/kserve ./stages/search ./store/redis ./store/scylla
 WORKLOADS = $(filter-out $(CLIENTS),$(sort $(patsubst %/,%,$(dir $(shell grep -rl --include '*_test.go' '^func TestIntegration' .)))))
 
-.PHONY: test integration flink lint lint-python lint-java bench bench-trees bench-vectors generate
+.DEFAULT_GOAL := test
+.PHONY: build test integration flink lint lint-python lint-java bench bench-trees bench-vectors generate
+
+build: ## .bin/winnow, with ScyllaDB's fork of the driver
+	GOWORK=$(CURDIR)/scylladb.work CGO_ENABLED=0 go build -o $(BIN)/winnow ./cmd/winnow
 
 test: ## Unit and end-to-end tests; needs only Go
 	go test $(RACE) $(value ARGS)
