@@ -6,7 +6,8 @@ base_images() {
   go_image
   mkdir -p -m 1777 "$state/base-image/tmp"
   tar -c -C "$state/base-image" . | docker import -c 'ENV PATH=/usr/local/bin' - local/base:test
-  echo 'export WINNOW_TEST_GO_IMAGE=local/go:test WINNOW_TEST_BASE_IMAGE=local/base:test' >"$state/images.env"
+  # Debian's client has BuildKit in it. A newer one on the PATH would need the plugin buildx.
+  echo 'export WINNOW_TEST_DOCKER=/usr/bin/docker WINNOW_TEST_GO_IMAGE=local/go:test WINNOW_TEST_BASE_IMAGE=local/base:test' >"$state/images.env"
 }
 
 # go_image makes an image of Go, a shell, and the sources and compiled packages of the command's
@@ -26,6 +27,8 @@ go_image() {
     grep -rlF --include='*-a' -f <(sed 's|.*/||; s|-d$||' <<<"$built") "$(go env GOCACHE)"
   } | sed "s|^$(go env GOCACHE)/||" | tar -c -C "$(go env GOCACHE)" -T - | tar -x -C "$root/cache"
 
+  # Go looks for a package in every module whose path fits, so each needs at least its folder.
+  (cd "$modules" && find . -path ./cache -prune -o -type d -name '*@*' -prune -print) | (mkdir -p "$root$modules" && cd "$_" && xargs mkdir -p)
   {
     go list -deps -f '{{if not (and .Module .Module.Main)}}{{$dir := .Dir}}
       {{range .GoFiles}}{{$dir}}/{{.}} {{end}} {{range .SFiles}}{{$dir}}/{{.}} {{end}} {{range .HFiles}}{{$dir}}/{{.}} {{end}}

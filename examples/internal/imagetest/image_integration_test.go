@@ -3,6 +3,7 @@
 package imagetest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -24,7 +25,7 @@ func docker(t *testing.T, args ...string) string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 15*time.Minute)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "docker", args...)
+	cmd := exec.CommandContext(ctx, cmp.Or(os.Getenv("WINNOW_TEST_DOCKER"), "docker"), args...)
 	cmd.Env = append(os.Environ(), "DOCKER_BUILDKIT=1", "WINNOW_TOKEN="+token)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
