@@ -27,8 +27,8 @@ type Server struct {
 	// Addr is "host:port". The server asks for neither TLS nor credentials.
 	Addr string
 	// Mapped says that Addr is a port that Docker forwards to a container. A CQL server
-	// then advertises an address that may be out of reach: have the driver use Addr
-	// in its place, as gocql does with an AddressTranslator.
+	// then advertises an address that may be out of reach. Package scylla uses Addr
+	// in its place, and a gocql session of your own needs an AddressTranslator for that.
 	Mapped bool
 	// Datacenter and Rack are what a CQL server reports. Other servers have none.
 	Datacenter, Rack string
