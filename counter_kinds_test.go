@@ -10,17 +10,17 @@ import (
 	"github.com/winnowfeed/winnow/ingest"
 )
 
-func TestTheFlinkPlanRefusesCountersThatTheJobCannotKeep(t *testing.T) {
+func TestAPlanAndAHandOverRefuseCountersThatTheJobCannotKeep(t *testing.T) {
 	const servers = "scylla: {hosts: [localhost], keyspace: k}\nkafka: {brokers: [\"localhost:9092\"], topic: t}\n"
-	for keys, want := range map[string]string{
-		"half_life: 2d":                "has a half-life",
-		"once_per_user: true":          "counts once a user",
-		"undone_by: [unlike]":          "counts once a user",
-		"aggregate: sum, ranked: true": "is a ranked sum",
-	} {
+	const want = `"mine", which counts once a user and is keyed by the attribute "author"`
+	for _, keys := range []string{"entity: author, once_per_user: true", "entity: user+author, actions: [like], undone_by: [unlike]"} {
 		cfg, _ := configFile(t, servers+"features: {counters: [{name: mine, "+keys+"}]}")
-		if _, err := winnow.FlinkPlan(t.Context(), cfg); !strings.Contains(fmt.Sprint(err), `"mine", which `+want) {
-			t.Errorf("with %s, got %v, want %q", keys, err, want)
+		cfg.Data = t.TempDir()
+		_, planErr := winnow.FlinkPlan(t.Context(), cfg)
+		for _, err := range []error{planErr, winnow.HandOver(t.Context(), cfg, "flink")} {
+			if !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("with %s, got %v, want %q", keys, err, want)
+			}
 		}
 	}
 }

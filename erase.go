@@ -1,7 +1,6 @@
 package winnow
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +29,7 @@ func (s *Stores) EraseUser(ctx context.Context, user string) error {
 func (s *Stores) eventRemover(ctx context.Context) (removeFunc, error) {
 	if !s.cfg.hasLocalStore() && s.cfg.Kafka != nil {
 		publisher, err := s.newPublisher(ctx, nil)
-		return s.removeThrough(publisher.RemoveUsers), err
+		return publisher.RemoveUsers, err
 	}
 	if why := s.whyReadOnly(); why != nil {
 		return readOnly{why}.RemoveUsers, nil //nolint:nilerr // The rest can still be deleted.
@@ -50,28 +49,6 @@ func (s *Stores) eventRemover(ctx context.Context) (removeFunc, error) {
 		return nil, err
 	}
 	return store.RemoveUsers, nil
-}
-
-// flinkLedger is what the Flink job writes as the ledger of the counters' owner.
-const flinkLedger = "flink"
-
-// removeThrough returns publish, except that it does not claim what the topic's reader cannot do.
-func (s *Stores) removeThrough(publish removeFunc) removeFunc {
-	if !s.cfg.featuresOnScylla() {
-		return publish
-	}
-	return func(ctx context.Context, r ingest.Removal) error {
-		owner, err := s.scylla.ReadOwner(ctx)
-		switch {
-		case err != nil:
-			return err
-		case owner.Ledger != flinkLedger:
-			return publish(ctx, r)
-		case r.Into != "":
-			return readOnly{errors.New("the Flink job cannot merge users")}.refuse()
-		}
-		return cmp.Or(publish(ctx, r), readOnly{errors.New("the Flink job erases a user's history, and nothing else")}.refuse())
-	}
 }
 
 // A deletingHistory is a history whose Erase deletes the whole user. Otherwise they would still

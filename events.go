@@ -23,7 +23,7 @@ func (s *Service) openEvents(ctx context.Context) error {
 		s.publisher = publisher
 		s.events, s.exposureTopic = publisher, publisher.Exposures()
 		s.sets = publisher
-		s.removeEvents = s.stores.removeThrough(publisher.RemoveUsers)
+		s.removeEvents = publisher.RemoveUsers
 		// No other process can count into the embedded store. Shared features are
 		// counted elsewhere unless this service was asked to.
 		if s.stores.cfg.sharesFeatures() && !s.stores.cfg.Kafka.Consume {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/winnowfeed/winnow/featureclient"
@@ -33,11 +34,16 @@ type flinkPlan struct {
 	Sizes      []int64          `json:"sizes"`
 	Entities   []flinkEntity    `json:"entities"`
 	Tops       []flinkTop       `json:"tops"`
+	ListsBy    []flinkListsBy   `json:"listsBy"`
+	Covisits   flinkCovisits    `json:"covisits"`
+	Limits     flinkLimits      `json:"limits"`
 	Attributes []flinkAttribute `json:"attributes"`
 	Histories  []flinkHistory   `json:"histories"`
 	// Erased names the tables from which an erasure deletes a user.
 	Erased []string `json:"erased"`
-	// Manifest is JSON, in which the job sets the horizons and the attributes.
+	// Merged names the tables whose rows a merge gives to the heir.
+	Merged []string `json:"merged"`
+	// Manifest is JSON, in which the job sets the horizons, the attributes and the numbers of lists.
 	Manifest string `json:"manifest"`
 }
 
@@ -55,6 +61,34 @@ type flinkFilter struct {
 	Actions  []string `json:"actions"`
 	MinValue *float64 `json:"minValue"`
 	Valued   bool     `json:"valued"`
+	HalfLife int64    `json:"halfLife"` // in milliseconds
+	Votes    int32    `json:"votes"`
+	UndoneBy []string `json:"undoneBy"`
+}
+
+func newFlinkFilter(f tile.Filter) flinkFilter {
+	return flinkFilter{int64(f.Hash()), foldActions(f.Actions), f.MinValue, f.Valued, int64(f.HalfLife), f.VotesKey(), foldActions(f.UndoneBy)}
+}
+
+type flinkListsBy struct {
+	Key     string `json:"key"`
+	Ranking string `json:"ranking"`
+	By      string `json:"by"`
+	Type    string `json:"type"`
+}
+
+type flinkCovisits struct {
+	Filter   flinkFilter `json:"filter"`
+	Recent   int         `json:"recent"`
+	Pairings int         `json:"pairings"`
+	Similar  int         `json:"similar"`
+}
+
+type flinkLimits struct {
+	Newest        int `json:"newest"`
+	ListBy        int `json:"listBy"`
+	CataloguePart int `json:"cataloguePart"`
+	Set           int `json:"set"`
 }
 
 type flinkTop struct {
@@ -81,15 +115,17 @@ func newFlinkPlan(ctx context.Context, cfg Config) (*flinkPlan, error) {
 	if cfg.Kafka == nil || cfg.Scylla == nil || !cfg.featuresOnScylla() {
 		return nil, errors.New("the Flink job needs a config with a kafka section, and with its features on scylla")
 	}
-	if err := checkFlinkKeepsLists(cfg); err != nil {
+	if err := checkFlinkCanKeep(cfg); err != nil {
 		return nil, err
 	}
-	if err := checkFlinkCounts(cfg); err != nil {
-		return nil, err
-	}
+	similar := cfg.Events.Similar
+	covisits := tile.Filter{Actions: similar.Actions, MinValue: similar.MinValue, HalfLife: tile.HalfLife(similar.HalfLife.Milliseconds())}
 	p := &flinkPlan{
-		Version: 1, Tops: []flinkTop{}, Attributes: []flinkAttribute{},
-		Erased:    []string{"sent", "viewed", "intrigued", "ignored"},
+		Version: 2, Tops: []flinkTop{}, ListsBy: []flinkListsBy{}, Attributes: []flinkAttribute{},
+		Covisits:  flinkCovisits{newFlinkFilter(covisits), ranking.RecentLength, ranking.Pairings, ranking.SimilarLength},
+		Limits:    flinkLimits{ranking.NewestLength, ranking.ByLength, ranking.CataloguePart, featureclient.MaxSetSize},
+		Erased:    []string{"sent", "viewed", "intrigued", "ignored", "served"},
+		Merged:    []string{"sent", "viewed", "intrigued", "ignored"}, // A served page answers only its own user's retries.
 		Histories: []flinkHistory{{"viewed", foldActions(cfg.Events.Viewed), "minute"}},
 	}
 	for _, h := range []flinkHistory{
@@ -103,12 +139,12 @@ func newFlinkPlan(ctx context.Context, cfg Config) (*flinkPlan, error) {
 	if err := p.connect(cfg); err != nil {
 		return nil, err
 	}
-	cfg.withoutBuiltInCounters = true // The job cannot count them, and the feed has a fallback.
 	schema, m, err := plannedManifest(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
 	m.Viewing, m.Covisiting = 0, 0 // They only tell a writer in Go what to rebuild.
+	m.ListsBy = nil
 	for name, tiles := range m.Tiles {
 		tiles.Horizon = 0
 		m.Tiles[name] = tiles
@@ -118,6 +154,7 @@ func newFlinkPlan(ctx context.Context, cfg Config) (*flinkPlan, error) {
 	for _, c := range schema.Counters {
 		p.count(p.entity(schema, m, c.Entity), c)
 	}
+	p.divide(schema)
 	for _, a := range schema.Attributes {
 		p.Attributes = append(p.Attributes, flinkAttribute{cmp.Or(a.Entity, featureclient.Item), a.Name, a.Type.String()})
 	}
@@ -128,6 +165,21 @@ func newFlinkPlan(ctx context.Context, cfg Config) (*flinkPlan, error) {
 		}
 	}
 	return p, nil
+}
+
+// checkFlinkCanKeep refuses the counters that the job cannot keep as a writer in Go does.
+func checkFlinkCanKeep(cfg Config) error {
+	schema := cfg.Schema()
+	for _, c := range schema.Counters {
+		// The job does not move counts when an attribute changes, so it would take a vote back
+		// from another value than the one that got it.
+		keying, _ := schema.Keying(cmp.Or(c.Entity, featureclient.Item)) // What is invalid is refused later.
+		if keying.Type != 0 && (c.OncePerUser || len(c.UndoneBy) > 0) {
+			return fmt.Errorf("the Flink job cannot keep the counter %q, which counts once a user and is keyed by the attribute %q: "+
+				"have it count every event, or count with winnow ingest", c.Name, keying.By)
+		}
+	}
+	return nil
 }
 
 // entity returns the entity of a name, and adds it if it is new.
@@ -149,13 +201,40 @@ func (p *flinkPlan) entity(schema featureclient.Schema, m *manifest.Manifest, na
 
 // count adds the filter and the top list of a counter, unless another shares them.
 func (p *flinkPlan) count(e *flinkEntity, c featureclient.Counter) {
-	f := tile.Filter{Actions: c.Actions, MinValue: c.MinValue, Valued: c.Aggregate != featureclient.Count}
-	hash, window := f.Hash(), tile.Length(c.Window)
-	if !slices.ContainsFunc(e.Filters, func(have flinkFilter) bool { return have.Hash == int64(hash) }) {
-		e.Filters = append(e.Filters, flinkFilter{int64(hash), foldActions(f.Actions), f.MinValue, f.Valued})
+	f, window := flinkFilterOf(c), tile.Length(c.Window)
+	if !slices.ContainsFunc(e.Filters, func(have flinkFilter) bool { return have.Hash == f.Hash }) {
+		e.Filters = append(e.Filters, f)
 	}
-	if t := (flinkTop{ranking.TopName(hash, window), int64(hash), window, ranking.ShardLength(window > 0)}); c.Ranked && !slices.Contains(p.Tops, t) {
-		p.Tops = append(p.Tops, t)
+	top := flinkTop{ranking.TopName(uint64(f.Hash), window), f.Hash, window, ranking.ShardLength(window > 0 || f.HalfLife > 0)}
+	if c.Ranked && !slices.Contains(p.Tops, top) {
+		p.Tops = append(p.Tops, top)
+	}
+}
+
+func flinkFilterOf(c featureclient.Counter) flinkFilter {
+	return newFlinkFilter(tile.Filter{
+		Actions: c.Actions, MinValue: c.MinValue, Valued: c.Aggregate != featureclient.Count,
+		Once: c.OncePerUser, UndoneBy: c.UndoneBy, HalfLife: tile.HalfLife(c.HalfLife.Milliseconds()),
+	})
+}
+
+// divide adds the lists by attribute.
+func (p *flinkPlan) divide(schema featureclient.Schema) {
+	rankings := map[string]string{}
+	for _, c := range schema.Counters {
+		if c.Ranked {
+			rankings[c.Name] = ranking.TopName(uint64(flinkFilterOf(c).Hash), tile.Length(c.Window))
+		}
+	}
+	rankings[featureclient.NewestList] = ranking.Newest
+	for _, lists := range schema.Lists {
+		keying, _ := schema.Keying(lists.By) // A client's schema is valid.
+		for _, of := range lists.Of {
+			by := flinkListsBy{ranking.ByKey(rankings[of], lists.By, keying.Type), rankings[of], lists.By, keying.Type.String()}
+			if !slices.Contains(p.ListsBy, by) {
+				p.ListsBy = append(p.ListsBy, by)
+			}
+		}
 	}
 }
 

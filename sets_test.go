@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/ingest"
 	winnowv1 "github.com/winnowfeed/winnow/proto/winnow/v1"
 )
@@ -71,17 +70,4 @@ func TestSetsAreEditedOverJSONAndGRPC(t *testing.T) {
 	many := strings.Fields(strings.Repeat("a ", 6000))
 	edit(map[string]any{"name": "banned", "add": many, "remove": many}, http.StatusBadRequest, "10000")
 	want("following", "[v0]")
-}
-
-func TestTheFlinkPlanRefusesListsByAttributeAndSets(t *testing.T) {
-	const servers = "scylla: {hosts: [localhost], keyspace: k}\nkafka: {brokers: [\"localhost:9092\"], topic: t}\n"
-	for want, text := range map[string]string{
-		"keeps no lists by attribute": followingConfig,
-		"the stage block reads a set": "pipeline: [popular, {stage: block, set: hidden}, top]",
-	} {
-		cfg, _ := configFile(t, servers+text)
-		if _, err := winnow.FlinkPlan(t.Context(), cfg); !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
 }

@@ -97,12 +97,16 @@ func Import(ctx context.Context, cfg Config, data *files.Dataset, how files.Impo
 
 // HandOver gives the counters in ScyllaDB to another writer, such as the Flink job, for
 // good. A process that tries to count events afterwards is refused, with successor's name.
+// It refuses a config whose counters the job could not keep, as [FlinkPlan] does.
 func HandOver(ctx context.Context, cfg Config, successor string, opts ...Option) (err error) {
 	switch {
 	case !cfg.featuresOnScylla():
 		return errors.New("there is nothing to hand over: give a config whose features are in ScyllaDB")
 	case cfg.Data == "":
 		return ErrNoData
+	}
+	if err := checkFlinkCanKeep(cfg); err != nil {
+		return err
 	}
 	stores, err := openStores(ctx, cfg, newOptions(opts))
 	if err != nil {
@@ -111,6 +115,9 @@ func HandOver(ctx context.Context, cfg Config, successor string, opts ...Option)
 	defer func() { err = errors.Join(err, stores.Close()) }()
 	mirrored, err := stores.mirror(ctx, "handover")
 	if err != nil {
+		return err
+	}
+	if err := stores.local.SendNotes(ctx); err != nil {
 		return err
 	}
 	return mirrored.HandOver(ctx, successor)

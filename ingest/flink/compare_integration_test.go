@@ -159,7 +159,7 @@ func (s *site) countInGo(ledger string) {
 // built reports whether the keyspace has every counter that the config declares.
 func (s *site) built() bool {
 	features := s.features()
-	for _, c := range jobSchema(s.cfg).Counters {
+	for _, c := range s.cfg.Schema().Counters {
 		if features.CheckBuilt(s.Context(), cmp.Or(c.Entity, featureclient.Item), c.Name, time.Now()) != nil {
 			return false
 		}

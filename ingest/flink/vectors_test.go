@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/winnowfeed/winnow/ingest/internal/vectors"
 	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/internal/ranking"
+	"github.com/winnowfeed/winnow/internal/ranking/schedule"
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded"
@@ -28,10 +30,6 @@ func must[T any](v T, err error) T {
 	}
 	return v
 }
-
-// jobSchema returns what the job counts for a config from a file. That leaves out the counters
-// of the built-in feed, which cfg.Schema would add.
-func jobSchema(cfg winnow.Config) featureclient.Schema { return cfg.Features }
 
 func decimal(id pipeline.ID) string { return strconv.FormatUint(uint64(id), 10) }
 
@@ -114,6 +112,54 @@ func TestVectorsOfAttributeRules(t *testing.T) {
 	})
 }
 
+func TestVectorsOfWeights(t *testing.T) {
+	vectors.Check(t, "weights", func(in struct {
+		HalfLife tile.HalfLife
+		Time     int64
+		Value    float64
+	},
+	) string {
+		epoch, weight := in.HalfLife.Weigh(in.Time, in.Value)
+		return fmt.Sprintf("%d %.12e %.6f", epoch, weight.Float(), tile.Decayed{Epoch: epoch, Total: weight.Float()}.Rank())
+	})
+}
+
+// After each put or deletion of an item, the job must store the shard of the schedule that a writer does.
+func TestVectorsOfSchedules(t *testing.T) {
+	type step struct {
+		Now, Published, Expires int64
+		Delete                  bool
+	}
+	at := func(millis int64) (zero time.Time) {
+		if millis == 0 {
+			return zero
+		}
+		return time.UnixMilli(millis)
+	}
+	vectors.Check(t, "schedules", func(in struct {
+		Item  string
+		Steps []step
+	},
+	) (shards []string) {
+		local := must(embedded.Open("", embedded.InMemory()))
+		defer local.Close()
+		var now atomic.Int64
+		clock := ingest.WithClock(func() time.Time { return time.UnixMilli(now.Load()) })
+		writer := must(ingest.NewWriter(t.Context(), local, must(featureclient.New(local, featureclient.Schema{})), clock))
+		for _, s := range in.Steps {
+			if now.Store(s.Now); s.Delete {
+				must(0, writer.DeleteItems(t.Context(), []string{in.Item}))
+			} else {
+				must(0, writer.PutItems(t.Context(), []ingest.Item{{ID: in.Item, Published: at(s.Published), Expires: at(s.Expires)}}))
+			}
+			head := must(schedule.ReadHead(t.Context(), local))
+			name := schedule.ShardName(slices.IndexFunc(head[:], func(hash uint64) bool { return hash != 0 }))
+			shards = append(shards, fmt.Sprintf("%s %x", name, must(local.ReadLists(t.Context(), []string{name}))[0]))
+		}
+		return shards
+	})
+}
+
 // A tap is a shared history that keeps its rows, and the tiles that a shared store is sent.
 type tap struct {
 	rows  []dedupclient.Row
@@ -147,7 +193,7 @@ func TestVectorsOfCounting(t *testing.T) {
 		local := must(embedded.Open("", embedded.InMemory()))
 		defer local.Close()
 		sent, clock := &tap{}, ingest.WithClock(func() time.Time { return time.UnixMilli(in.Now) })
-		writer := must(ingest.NewWriter(t.Context(), local, must(featureclient.New(local, jobSchema(cfg))), append(cfg.Events.WriterOptions(), clock, ingest.WithSharedHistory(sent))...))
+		writer := must(ingest.NewWriter(t.Context(), local, must(featureclient.New(local, cfg.Schema())), append(cfg.Events.WriterOptions(), clock, ingest.WithSharedHistory(sent))...))
 		must(local.CopyTo(t.Context(), sent.send))
 		for id, attributes := range in.Items {
 			must(0, writer.PutItems(t.Context(), []ingest.Item{{ID: id, Attributes: attributes}}))

@@ -169,6 +169,8 @@ func (b *batch) add(d decoder, r *kgo.Record) error {
 		return collect(&b.users, r)(decode(d, r.Value, message.Object.User, message.User))
 	case eraseType, mergeType:
 		return collect(&b.removals, r)(d.removal(r))
+	case estateType:
+		return nil
 	default:
 		return fmt.Errorf("the header %s is %.64q, and must be item, expiring_item, delete_item, set, user, merge or erase", typeHeader, recordType)
 	}

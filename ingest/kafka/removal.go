@@ -16,6 +16,10 @@ import (
 // mergeType is the type of a record that merges one user into another.
 const mergeType = "merge"
 
+// estateType is the type of a record that the Flink job sends to itself during a merge. Any other
+// reader of the topic carries out the merge from its own record, and passes over this one.
+const estateType = "estate"
+
 // RemoveUsers asks the consumer to delete or merge users, once it has stored their events that
 // were published before. The time of the removal is that of its record.
 func (p *Publisher) RemoveUsers(ctx context.Context, r ingest.Removal) error {

@@ -7,15 +7,15 @@ import (
 	"slices"
 
 	"github.com/winnowfeed/winnow/featureclient"
+	lists "github.com/winnowfeed/winnow/internal/ranking"
 	"github.com/winnowfeed/winnow/internal/wire"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
 )
 
 const (
-	recentLength = 50
-	// pairings is how many of the user's recent items an item meets when it becomes one.
-	pairings = 20
+	recentLength = lists.RecentLength
+	pairings     = lists.Pairings
 )
 
 // A visit is an item that a user turned to, and when, in Unix milliseconds.

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"sync"
 
+	lists "github.com/winnowfeed/winnow/internal/ranking"
 	"github.com/winnowfeed/winnow/internal/wire"
 )
 
 const (
-	similarLength = 200
+	similarLength = lists.SimilarLength
 	// clockFollows comes before the length in the summary of a tally that fades. No length is so large.
 	clockFollows = similarLength + 1
 )

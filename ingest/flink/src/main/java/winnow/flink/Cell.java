@@ -3,7 +3,10 @@ package winnow.flink;
 import java.math.BigInteger;
 import java.nio.ByteBuffer;
 
-/** What a tile holds about the events that one filter matches. The sum is in billionths, and null for a count. */
+/**
+ * What a tile holds about the events that one filter matches. The sum is in billionths, and null for a count. A cell
+ * that is yet to be added to the totals may take events back, and then has a count of 0 or less.
+ */
 record Cell(long count, BigInteger sum, double min, double max) {
   /** One event, for a filter that only counts. */
   static final Cell ONE = new Cell(1, null, 0, 0);
@@ -18,6 +21,13 @@ record Cell(long count, BigInteger sum, double min, double max) {
         .add(BigInteger.valueOf(Math.round((magnitude - whole) * BILLION)));
     double extreme = value == 0 ? 0 : value; // not -0, whose bytes differ
     return new Cell(1, value < 0 ? sum.negate() : sum, extreme, extreme);
+  }
+
+  /** Returns the cell that takes this one's events back. Extremes cannot be, and no counter reads them after that. */
+  Cell negated() {
+    return sum == null
+        ? new Cell(-count, null, 0, 0)
+        : new Cell(-count, sum.negate(), Double.POSITIVE_INFINITY, Double.NEGATIVE_INFINITY);
   }
 
   Cell plus(Cell other) {

@@ -2,7 +2,6 @@ package winnow.flink;
 
 import java.util.HashMap;
 import java.util.Map;
-import java.util.stream.Collectors;
 import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
 
 /** Sums hits before they are shuffled by id, so the hottest item sends one record a checkpoint from each subtask. */
@@ -10,15 +9,22 @@ final class Combiner extends Gatherer<Hit, Tally> {
   private static final long serialVersionUID = 1;
 
   private final Plan plan;
-  private transient Map<Key, Gains> gains;
+  private final Layout layout;
+  private transient Map<Store.Subject, Gains> gains;
 
-  private record Key(String entity, long id) {}
+  /** The deeds that go to the same cells of the same tiles. */
+  record Slot(long minute, Deed.Basis basis) {}
 
-  /** The first hit of an id, and the sums of all of them by minute. */
-  private record Gains(Hit first, Map<Long, TileRow> minutes) {}
+  /** The sums of an id's deeds. The name is the text of a hashed item, or null. */
+  private static final class Gains {
+    private final Map<Slot, TileRow> slots = new HashMap<>();
+    private String name;
+    private long received = Long.MAX_VALUE;
+  }
 
-  Combiner(Plan plan) {
+  Combiner(Plan plan, Layout layout) {
     this.plan = plan;
+    this.layout = layout;
   }
 
   @Override
@@ -28,35 +34,49 @@ final class Combiner extends Gatherer<Hit, Tally> {
 
   @Override
   boolean add(Hit hit) {
-    Map<Long, TileRow> minutes =
-        gains.computeIfAbsent(new Key(hit.entity(), hit.id()), key -> new Gains(hit, new HashMap<>())).minutes;
-    int before = minutes.size();
-    minutes.computeIfAbsent(hit.minute(), minute -> new TileRow())
-        .add(plan.entity(hit.entity()).filters(), hit.action(), hit.value());
-    return minutes.size() > before;
+    Deed deed = hit.deed();
+    Gains gained = gains.computeIfAbsent(new Store.Subject(hit.entity(), hit.id()), key -> new Gains());
+    if (deed.name() != null && hit.entity().equals(Plan.ITEM)) {
+      gained.name = deed.name();
+    }
+    gained.received = Math.min(gained.received, deed.received());
+    int before = gained.slots.size();
+    gained.slots
+        .computeIfAbsent(new Slot(Tile.minute(deed.time()), deed.basis()), s -> new TileRow(plan.entity(hit.entity())))
+        .add(deed);
+    return gained.slots.size() > before;
   }
 
   @Override
   void drain() {
     long now = Tile.minute(System.currentTimeMillis());
-    for (Gains gained : gains.values()) {
-      Hit hit = gained.first;
-      Map<Long, byte[]> rows = spread(plan.entity(hit.entity()), gained.minutes, now);
-      if (!rows.isEmpty() || hit.entity().equals(Plan.ITEM)) { // an item is named and ranked even if nothing counts it
-        output.collect(new StreamRecord<>(new Tally(hit.entity(), hit.id(), hit.name(), hit.received(), rows)));
+    gains.forEach((key, gained) -> {
+      Map<Long, byte[]> rows = spread(plan.entity(key.entity()), layout, gained.slots, now);
+      if (!rows.isEmpty() || key.entity().equals(Plan.ITEM)) { // an item is named and ranked even if nothing counts it
+        output.collect(new StreamRecord<>(new Tally(key.entity(), key.id(), gained.name, gained.received, rows)));
       }
-    }
+    });
     gains.clear();
   }
 
-  /** Adds each minute to all the tiles that hold it. */
-  static Map<Long, byte[]> spread(Plan.Entity entity, Map<Long, TileRow> minutes, long now) {
+  /** Adds each slot to all the tiles that hold its minute. A total that fades is only in the tile for all time. */
+  static Map<Long, byte[]> spread(Plan.Entity entity, Layout layout, Map<Slot, TileRow> slots, long now) {
     Map<Long, TileRow> tiles = new HashMap<>();
-    minutes.forEach((minute, row) -> {
-      if (!row.isEmpty()) {
-        entity.tiles(minute, now).forEach(tile -> tiles.computeIfAbsent(tile.key(), key -> new TileRow()).add(row));
+    slots.forEach((slot, row) -> {
+      if (row.isEmpty()) {
+        return;
+      }
+      for (Tile tile : entity.tiles(slot.minute, now)) {
+        tiles.computeIfAbsent(tile.key(), key -> new TileRow(entity)).add(row,
+            filter -> (filter.halfLife() == 0 || tile.size() == 0) && layout.takes(entity, filter, tile, slot.basis));
       }
     });
-    return tiles.entrySet().stream().collect(Collectors.toMap(Map.Entry::getKey, tile -> tile.getValue().encode()));
+    Map<Long, byte[]> rows = new HashMap<>();
+    tiles.forEach((key, row) -> {
+      if (!row.isEmpty()) {
+        rows.put(key, row.encode());
+      }
+    });
+    return rows;
   }
 }

@@ -4,7 +4,6 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
-import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
@@ -43,7 +42,7 @@ abstract class Committer<C, V, O> extends AbstractStreamOperator<O>
     implements TwoInputStreamOperator<C, Owner.Permit, O> {
   private static final long serialVersionUID = 1;
   private static final String STATE = "unwritten";
-  /** The most changes, or values being written, that are held on the heap. */
+  /** The most keys whose reads or writes are under way together. */
   private static final int BATCH = 10_000;
 
   private final Store.Address address;
@@ -57,7 +56,13 @@ abstract class Committer<C, V, O> extends AbstractStreamOperator<O>
   private transient Map<String, List<C>> arrived;
   private transient int arrivals;
   private transient Store store;
-  private transient Counter written;
+  private transient Counter keysWritten;
+  private transient Owner.Permit lastPermit;
+  /** The keys to settle before the next checkpoint, whether or not they have changes. */
+  private transient Set<String> revisits;
+
+  /** A key whose reads are under way. */
+  private record Step<V>(String key, NavigableMap<Long, V> versions, Callable<V> value) {}
 
   Committer(Store.Address address, Class<V> type) {
     this.address = address;
@@ -77,7 +82,49 @@ abstract class Committer<C, V, O> extends AbstractStreamOperator<O>
   abstract CompletableFuture<?> write(V value, long stamp) throws Exception;
 
   /** Hears of a value that is now in the store. */
-  void stored(V value, long stamp) {}
+  void stored(V value) throws Exception {}
+
+  /** Returns the most changes that are held on the heap before they are settled. */
+  int capacity() {
+    return BATCH;
+  }
+
+  /**
+   * Reports whether values wait until the other operators have written what the same checkpoint holds. A list that
+   * offers items does, so that a reader who finds an item there also finds its name, attributes and counters.
+   */
+  boolean writesLast() {
+    return false;
+  }
+
+  /** Reports whether the operator calls {@link #revisit}. If so, a restore revisits each key with unwritten values. */
+  boolean revisits() {
+    return false;
+  }
+
+  /** Has the current key settled again before the next checkpoint. The step that calls this must return a value. */
+  final void revisit() {
+    revisits.add(key());
+  }
+
+  final String key() {
+    return (String) getCurrentKey();
+  }
+
+  /** Returns the number of the last checkpoint, by which {@link #isWritten} knows what is settled now. */
+  final long lastCheckpoint() {
+    return lastCheckpoint;
+  }
+
+  /** Reports whether all that any operator settled after a checkpoint, and before the next, is in the store. */
+  final boolean isWritten(long checkpoint) {
+    return lastPermit != null && checkpoint < lastPermit.written();
+  }
+
+  /** Reports whether no build is under way. */
+  final boolean isWhole() {
+    return lastPermit != null && lastPermit.whole();
+  }
 
   final Store store() {
     return store;
@@ -92,36 +139,40 @@ abstract class Committer<C, V, O> extends AbstractStreamOperator<O>
     try (Stream<String> keys = this.<String>getKeyedStateBackend().getKeys(STATE, VoidNamespace.INSTANCE)) {
       waiting.put(lastCheckpoint, keys.collect(Collectors.toCollection(HashSet::new)));
     }
+    revisits = new HashSet<>(revisits() ? waiting.get(lastCheckpoint) : Set.of());
   }
 
   @Override
   public void open() throws Exception {
     arrived = new HashMap<>();
     store = new Store(address);
-    written = getMetricGroup().addGroup("winnow").counter("keysWritten");
+    keysWritten = getMetricGroup().addGroup("winnow").counter("keysWritten");
   }
 
   @Override
   public final void processElement1(StreamRecord<C> change) throws Exception {
-    arrived.computeIfAbsent((String) getCurrentKey(), key -> new ArrayList<>()).add(change.getValue());
-    if (++arrivals >= BATCH) {
+    arrived.computeIfAbsent(key(), key -> new ArrayList<>()).add(change.getValue());
+    if (++arrivals >= capacity()) {
       settleAll();
     }
   }
 
   @Override
   public final void processElement2(StreamRecord<Owner.Permit> element) throws Exception {
-    Owner.Permit permit = element.getValue();
-    Map<Long, Set<String>> due = waiting.headMap(permit.checkpoint());
+    lastPermit = element.getValue();
+    long checkpoint = writesLast() ? lastPermit.written() : lastPermit.checkpoint();
+    Map<Long, Set<String>> due = waiting.headMap(checkpoint);
     List<String> keys = due.values().stream().flatMap(Set::stream).distinct().toList();
     for (int i = 0; i < keys.size(); i += BATCH) {
-      writeAll(keys.subList(i, Math.min(i + BATCH, keys.size())), permit);
+      writeAll(keys.subList(i, Math.min(i + BATCH, keys.size())), checkpoint, lastPermit.stamp());
     }
     due.clear();
   }
 
   @Override
   public final void prepareSnapshotPreBarrier(long checkpoint) throws Exception {
+    revisits.forEach(key -> arrived.putIfAbsent(key, List.of()));
+    revisits.clear();
     settleAll();
     lastCheckpoint = checkpoint;
   }
@@ -132,39 +183,51 @@ abstract class Committer<C, V, O> extends AbstractStreamOperator<O>
   }
 
   private void settleAll() throws Exception {
-    Map<String, Callable<V>> steps = new LinkedHashMap<>();
+    List<Step<V>> steps = new ArrayList<>();
     for (Map.Entry<String, List<C>> changes : arrived.entrySet()) {
-      steps.put(changes.getKey(), settle(changes.getValue(), foldAll(versions(changes.getKey()))));
-    }
-    for (Map.Entry<String, Callable<V>> step : steps.entrySet()) {
-      NavigableMap<Long, V> versions = versions(step.getKey());
-      V value = step.getValue().call();
-      if (value != null) {
-        versions.merge(lastCheckpoint, value, this::fold);
-        unwritten.update(versions);
-        waiting.computeIfAbsent(lastCheckpoint, checkpoint -> new HashSet<>()).add(step.getKey());
+      NavigableMap<Long, V> versions = versions(changes.getKey());
+      steps.add(new Step<>(changes.getKey(), versions, settle(changes.getValue(), foldAll(versions))));
+      if (steps.size() == BATCH) {
+        complete(steps);
       }
     }
+    complete(steps);
     arrived.clear();
     arrivals = 0;
   }
 
+  private void complete(List<Step<V>> steps) throws Exception {
+    for (Step<V> step : steps) {
+      setCurrentKey(step.key);
+      V value = step.value.call();
+      if (value != null) {
+        step.versions.merge(lastCheckpoint, value, this::fold);
+        unwritten.update(step.versions);
+        waiting.computeIfAbsent(lastCheckpoint, checkpoint -> new HashSet<>()).add(step.key);
+      }
+    }
+    steps.clear();
+  }
+
   /** Drops values from the state as it goes: if a write fails, so does the task, before any other checkpoint. */
-  private void writeAll(List<String> keys, Owner.Permit permit) throws Exception {
+  private void writeAll(List<String> keys, long checkpoint, long stamp) throws Exception {
     List<V> values = new ArrayList<>();
     List<CompletableFuture<?>> writes = new ArrayList<>();
     for (String key : keys) {
       NavigableMap<Long, V> versions = versions(key);
-      Map<Long, V> due = versions.headMap(permit.checkpoint());
+      Map<Long, V> due = versions.headMap(checkpoint);
       V value = foldAll(due);
       due.clear();
       unwritten.update(versions.isEmpty() ? null : versions);
       values.add(value);
-      writes.add(write(value, permit.stamp()));
+      writes.add(write(value, stamp));
     }
     Store.all(writes).get();
-    written.inc(values.size());
-    values.forEach(value -> stored(value, permit.stamp()));
+    store.logChanges();
+    keysWritten.inc(values.size());
+    for (V value : values) {
+      stored(value);
+    }
   }
 
   /** Makes a key the current one, and returns a copy of its unwritten values. */

@@ -1,56 +1,102 @@
 package winnow.flink;
 
+import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
+import org.apache.flink.api.common.state.ValueState;
+import org.apache.flink.api.common.state.ValueStateDescriptor;
+import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.metrics.Histogram;
 import org.apache.flink.runtime.metrics.DescriptiveStatisticsHistogram;
 import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
 
-/** Adds gains to the stored tiles, and tells the {@link Tops} of each item once its tiles are written. */
-final class Counters extends Committer<Tally, Tally, Tops.Change> {
+/** Adds gains to the stored tiles, and tells the {@link Items} the new scores of each item. */
+final class Counters extends Committer<Tally, Tally, Items.News> {
   private static final long serialVersionUID = 1;
   /** Keeps a tile for readers whose clocks are behind. */
   private static final Duration GRACE = Duration.ofMinutes(5);
   private static final Duration MAX_TTL = Duration.ofDays(5 * 365);
 
   private final Plan plan;
+  private final Layout layout;
+  /** The generation of the last build for which the id's tiles were made ready. */
+  private transient ValueState<Integer> readied;
+  private transient Scorer scorer;
   private transient Histogram freshness;
 
-  Counters(Plan plan, Store.Address address) {
+  Counters(Plan plan, Layout layout, Store.Address address) {
     super(address, Tally.class);
     this.plan = plan;
+    this.layout = layout;
   }
 
   @Override
   public void open() throws Exception {
     super.open();
+    readied = getRuntimeContext().getState(new ValueStateDescriptor<>("readied", Types.INT));
     freshness = getMetricGroup().addGroup("winnow")
         .histogram("freshnessMillis", new DescriptiveStatisticsHistogram(4096));
   }
 
   @Override
-  Callable<Tally> settle(List<Tally> gains, Tally unwritten) throws InterruptedException {
-    Tally first = gains.get(0);
-    Map<Long, TileRow> rows = new HashMap<>();
-    gains.forEach(gain -> gain.rows().forEach((tile, row) -> rows.computeIfAbsent(tile, t -> new TileRow()).add(row)));
-    long received = gains.stream().mapToLong(Tally::received).min().orElseThrow();
+  Callable<Tally> settle(List<Tally> gains, Tally unwritten) throws Exception {
+    long id = gains.get(0).id();
+    Plan.Entity entity = plan.entity(gains.get(0).entity());
+    boolean isItem = entity.name().equals(Plan.ITEM);
+    Set<Long> changed = new HashSet<>();
+    gains.forEach(gain -> changed.addAll(gain.rows().keySet()));
+    Set<Long> needed = new HashSet<>(changed);
+    scorer = Scorer.current(plan, scorer);
+    Scorer scoring = scorer;
+    if (isItem) {
+      needed.addAll(scoring.tiles());
+    }
     Map<Long, byte[]> known = unwritten == null ? Map.of() : unwritten.rows();
-    List<Long> unknown = rows.keySet().stream().filter(tile -> !known.containsKey(tile)).toList();
-    CompletableFuture<Map<Long, byte[]>> read = store().readTiles(first.entity(), first.id(), unknown);
+    needed.removeAll(known.keySet());
+    boolean readies = layout.building() && layout.build().recounts(entity)
+        && !Objects.equals(readied.value(), layout.generation());
+    CompletableFuture<Map<Long, byte[]>> read = readies
+        ? store().readAllTiles(entity.name(), id)
+        : store().readTiles(entity.name(), id, List.copyOf(needed));
     return () -> {
-      Map<Long, byte[]> stored = read.get();
-      List<Plan.Filter> filters = plan.entity(first.entity()).filters();
+      Map<Long, TileRow> rows = new HashMap<>();
+      read.get().forEach((tile, row) -> rows.put(tile, new TileRow(entity).add(row)));
+      known.forEach((tile, row) -> rows.put(tile, new TileRow(entity).add(row)));
+      boolean named = rows.containsKey(Tile.ALL_TIME.key());
+      if (readies) {
+        ready(entity, rows);
+        changed.addAll(rows.keySet());
+      }
+      String name = null;
+      for (Tally gain : gains) {
+        gain.rows().forEach((tile, row) -> rows.computeIfAbsent(tile, t -> new TileRow(entity)).add(row));
+        name = named || gain.name() == null ? name : gain.name();
+      }
       Map<Long, byte[]> totals = new HashMap<>();
-      rows.forEach((tile, row) ->
-          totals.put(tile, row.add(known.getOrDefault(tile, stored.get(tile))).keep(filters).encode()));
-      boolean named = stored.containsKey(Tile.ALL_TIME.key());
-      return new Tally(first.entity(), first.id(), named ? null : first.name(), received, totals);
+      changed.forEach(tile -> totals.put(tile, rows.get(tile).dropSpent().encode()));
+      if (isItem) {
+        output.collect(new StreamRecord<>(Items.News.scored(id, scoring.scores(rows), scoring.minute())));
+      }
+      long received = gains.stream().mapToLong(Tally::received).min().orElseThrow();
+      return totals.isEmpty() && name == null ? null : new Tally(entity.name(), id, name, received, totals);
     };
+  }
+
+  /**
+   * Readies all of an id's tiles for a build. An earlier plan may have left cells where the new parts go, and those
+   * would count their events twice. The tiles are then all written again, which gives them the new plan's lifetimes.
+   */
+  private void ready(Plan.Entity entity, Map<Long, TileRow> rows) throws IOException {
+    rows.forEach((key, row) -> row.drop(filter -> layout.build().makes(entity.name(), filter.hash(), Tile.ofKey(key))));
+    readied.update(layout.generation());
   }
 
   @Override
@@ -92,10 +138,7 @@ final class Counters extends Committer<Tally, Tally, Tops.Change> {
   }
 
   @Override
-  void stored(Tally totals, long stamp) {
+  void stored(Tally totals) {
     freshness.update(System.currentTimeMillis() - totals.received());
-    if (totals.entity().equals(Plan.ITEM)) {
-      output.collect(new StreamRecord<>(new Tops.Change(totals.id(), stamp)));
-    }
   }
 }

@@ -18,35 +18,23 @@ import org.apache.flink.api.common.typeinfo.Types;
 
 /** Batches each user's events into the rows of the history tables, and carries out erasures. */
 final class Histories extends Committer<Histories.Past, Histories.Past, Void> {
+  /** The time of erasure in a change that has none. */
+  static final long NEVER = Long.MIN_VALUE;
+
   private static final long serialVersionUID = 1;
-  private static final long NEVER = Long.MIN_VALUE;
   /** In effect for ever. It is still a TTL, because savepoints hold the state of erasures in the form that has one. */
   private static final Duration REMEMBER_ERASURES = Duration.ofDays(100 * 365);
 
   private final Plan plan;
   private transient Map<String, Integer> ttls;
-  /**
-   * When the user's last erasure was received. Earlier events take a longer way here, and may come after it. The
-   * erasure itself comes again if the topic is read again.
-   */
+  /** When the user's last erasure was received. An erasure or a view from before then changes nothing. */
   private transient ValueState<Long> erasure;
 
   /** An item that belongs in a table. */
   public record View(String table, long item, long time, long received) {}
 
   /** A change to a user's history: perhaps an erasure, and then views. */
-  public record Past(String user, long erased, List<View> views) {
-    static Past of(Message.Erasure erasure) {
-      return new Past(erasure.user(), erasure.received(), List.of());
-    }
-
-    static Past of(Plan plan, Message.Event event) {
-      return new Past(event.user(), NEVER, plan.histories().stream()
-          .filter(table -> table.actions().isEmpty() || table.actions().contains(event.action()))
-          .map(table -> new View(table.table(), Ids.of(event.item()), event.time(), event.received()))
-          .toList());
-    }
-  }
+  public record Past(String user, long erased, List<View> views) {}
 
   /** A row, which bears the time of its latest view. */
   record Batch(long time, byte[] items) {}
@@ -91,13 +79,13 @@ final class Histories extends Committer<Histories.Past, Histories.Past, Void> {
   }
 
   @Override
-  CompletableFuture<?> write(Past past, long stamp) throws InterruptedException {
+  CompletableFuture<?> write(Past past, long stamp) throws Exception {
     List<CompletableFuture<?>> writes = new ArrayList<>();
     if (past.erased != NEVER) {
       for (String table : plan.erased()) {
         writes.add(store().erase(table, past.user, stamp));
       }
-      writes.add(store().writeList("recent/" + past.user, new Ranking(0, Map.of()).encode(), stamp));
+      writes.add(store().writeList(ListNames.recent(past.user), null, stamp));
     }
     long now = System.currentTimeMillis();
     for (Plan.Table table : plan.histories()) {
@@ -110,6 +98,14 @@ final class Histories extends Committer<Histories.Past, Histories.Past, Void> {
       }
     }
     return Store.all(writes);
+  }
+
+  /** Returns a view for each table that takes an event. */
+  static List<View> views(Plan plan, Message.Event event) {
+    return plan.histories().stream()
+        .filter(table -> table.actions().isEmpty() || table.actions().contains(event.action()))
+        .map(table -> new View(table.table(), Ids.of(event.item()), event.time(), event.received()))
+        .toList();
   }
 
   /** Returns a table's rows, oldest first. */

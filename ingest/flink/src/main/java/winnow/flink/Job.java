@@ -3,9 +3,10 @@ package winnow.flink;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.functions.FlatMapFunction;
-import org.apache.flink.api.common.functions.Partitioner;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
 import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.configuration.CheckpointingOptions;
@@ -39,6 +40,8 @@ public final class Job {
   private final Store.Address address;
   private final Topic topic;
   private final Records records;
+  private Layout layout;
+  private DataStream<Owner.Permit> permits;
 
   private Job(StreamExecutionEnvironment env, Plan plan, Duration horizon) throws IOException {
     this.env = env;
@@ -94,44 +97,88 @@ public final class Job {
   }
 
   private void layOut() throws Exception {
-    Plan planned = plan; // for the lambdas, which must not capture the job
     Origin origin = Origin.find(plan, address, topic, horizon);
-    SingleOutputStreamOperator<Message.Event> read = named("sort", source(origin).process(new Sorter()));
-    read.getSideOutput(Sorter.DEAD).sinkTo(deadLetters()).name("dead letters").uid("dead letters");
-    DataStream<Message.Edit> edits = read.getSideOutput(Sorter.EDITS);
-    DataStream<Message.Event> events = once(read, origin);
-    DataStream<Owner.Permit> permits = read.getSideOutput(Sorter.MARKS)
-        .transform("owner", TypeInformation.of(Owner.Permit.class), new Owner(plan, address, origin.vacancy()))
-        .uid("owner").forceNonParallel()
-        .disableChaining() // or a savepoint of parallelism 1 would fit no other
-        .broadcast();
-
-    DataStream<Histories.Past> pasts = named("views", events.map(event -> Histories.Past.of(planned, event)))
-        .filter(past -> !past.views().isEmpty())
-        .union(named("erasures", read.getSideOutput(Sorter.ERASURES).map(erasure -> Histories.Past.of(erasure))));
-    pasts.keyBy(Histories.Past::user).connect(permits)
-        .transform("histories", Types.VOID, new Histories(plan, address)).uid("histories");
-
-    DataStream<Catalogue.Note> notes = named("edits", edits.map(Catalogue.Note::of));
-    if (plan.entities().stream().anyMatch(Plan.Entity::byAttribute)) {
-      notes = notes.union(events.transform("parcels", notes.getType(), new Parcels()));
+    layout = origin.layout();
+    SingleOutputStreamOperator<Delivery> read = named("sort", source(origin).process(new Sorter()));
+    DataStream<Delivery> events = gated(read);
+    DataStream<Owner.Notice> notices = read.getSideOutput(Sorter.NOTICES);
+    List<DataStream<Catalogue.Note>> notes = new ArrayList<>();
+    List<DataStream<Tally>> gains = new ArrayList<>();
+    if (layout.building()) {
+      SingleOutputStreamOperator<Delivery> backfill = backfill();
+      events = events.union(gated(backfill));
+      notes.add(backfill.getSideOutput(Backfill.ITEMS));
+      gains.add(backfill.getSideOutput(Backfill.OTHERS));
+      notices = notices.union(backfill.getSideOutput(Backfill.END)
+          .transform("backfill end", TypeInformation.of(Owner.Notice.class), new Backfill.End())
+          .uid("backfill end " + layout.generation()).forceNonParallel().disableChaining());
     }
-    DataStream<Parcels.Labelled> parcels = notes.keyBy(Catalogue.Note::key).connect(permits)
-        .transform("catalogue", TypeInformation.of(Parcels.Labelled.class), new Catalogue(plan, address))
-        .uid("catalogue").rebalance();
+    SingleOutputStreamOperator<Owner.Permit> owner = notices
+        .transform("owner", TypeInformation.of(Owner.Permit.class), new Owner(plan, address, origin.vacancy(), layout))
+        .uid("owner").forceNonParallel()
+        .disableChaining(); // or a savepoint of parallelism 1 would fit no other
+    permits = owner.broadcast();
 
-    DataStream<Tally> direct = combine("hits", events, (event, out) -> Hit.direct(planned, event, out));
-    DataStream<Tally> labelled = combine("unpack", parcels, (parcel, out) -> Parcels.unpack(planned, parcel, out));
-    DataStream<Tally> listed = named("items", edits.filter(edit -> edit.entity().equals(Plan.ITEM)).map(Tally::of));
-    direct.union(labelled, listed).keyBy(Tally::key).connect(permits)
-        .transform("counters", TypeInformation.of(Tops.Change.class), new Counters(plan, address)).uid("counters")
-        .partitionCustom((Partitioner<Integer>) (shard, subtasks) -> shard % subtasks, c -> Ranking.shard(c.item()))
-        .transform("tops", Types.VOID, new Tops(plan, address));
+    SingleOutputStreamOperator<Deed> deeds = commit("users", Deed.class, new Users(plan, layout, address, topic),
+        once(events, origin).union(read.getSideOutput(Sorter.PERSONAL)).keyBy(Delivery::user));
+    read.getSideOutput(Sorter.DEAD).union(deeds.getSideOutput(Users.DEAD))
+        .sinkTo(deadLetters()).name("dead letters").uid("dead letters");
+    commit("histories", Void.class, new Histories(plan, address),
+        deeds.getSideOutput(Users.PASTS).keyBy(Histories.Past::user));
+    commit("similar", Void.class, new Similar(plan, layout, address), deeds.getSideOutput(Users.VISITS)
+        .transform("meetings", TypeInformation.of(Similar.Meetings.class), new Similar.Packer())
+        .keyBy(Similar.Meetings::key));
+    notes.add(owner.getSideOutput(Owner.EDITS));
+    notes.add(deeds.getSideOutput(Users.NOTES));
+    gains.add(deeds.getSideOutput(Users.GAINS));
+    rank(count(deeds, notes, gains));
   }
 
-  private DataStream<Sorter.Read> source(Origin origin) {
+  /** Lays out the operators that keep attributes and counters, and returns what they learn of items. */
+  private DataStream<Items.News> count(
+      DataStream<Deed> deeds, List<DataStream<Catalogue.Note>> notes, List<DataStream<Tally>> gains) {
+    Plan planned = plan; // for the lambdas, which must not capture the job
+    if (plan.entities().stream().anyMatch(Plan.Entity::byAttribute)) {
+      notes.add(deeds.transform("parcels", TypeInformation.of(Catalogue.Note.class), new Parcels()));
+    }
+    SingleOutputStreamOperator<Parcels.Labelled> catalogue = commit("catalogue", Parcels.Labelled.class,
+        new Catalogue(plan, layout, address), all(notes).keyBy(Catalogue.Note::key));
+    gains.add(catalogue.getSideOutput(Catalogue.TOUCHED));
+    gains.add(combine("hits", deeds, (deed, out) -> Hit.direct(planned, deed, out)));
+    gains.add(combine("unpack", catalogue.rebalance(), (parcel, out) -> Parcels.unpack(planned, parcel, out)));
+    return commit("counters", Items.News.class, new Counters(plan, layout, address), all(gains).keyBy(Tally::key))
+        .union(catalogue.getSideOutput(Catalogue.NEWS))
+        .union(deeds.transform("sightings", TypeInformation.of(Items.News.class), new Items.Sightings()));
+  }
+
+  /** Lays out the operators that keep the lists of items. */
+  private void rank(DataStream<Items.News> news) {
+    SingleOutputStreamOperator<Rankings.Placing> placings =
+        commit("item facts", Rankings.Placing.class, new Items(plan, layout, address), news.keyBy(Items.News::key));
+    commit("rankings", Void.class, new Rankings(plan, layout, address), placings.keyBy(Rankings.Placing::list));
+    commit("register", Void.class, new Register(plan, layout, address),
+        placings.getSideOutput(Items.UNREGISTERED).keyBy(item -> Register.KEY, Types.STRING)).setParallelism(1);
+  }
+
+  private <C, O> SingleOutputStreamOperator<O> commit(
+      String name, Class<O> emits, Committer<C, ?, O> committer, DataStream<C> keyedChanges) {
+    return keyedChanges.connect(permits).transform(name, TypeInformation.of(emits), committer).uid(name);
+  }
+
+  private static <T> DataStream<T> all(List<DataStream<T>> streams) {
+    return streams.stream().reduce((a, b) -> a.union(b)).orElseThrow();
+  }
+
+  /** Each build has operators of its own. They end with it, and leave no state for the next job to miss. */
+  private SingleOutputStreamOperator<Delivery> backfill() {
+    Backfill backfill = new Backfill(plan, layout.build(), address, topic, records);
+    DataStream<Long> steps = named("steps " + layout.generation(), env.fromSequence(0, backfill.steps() - 1));
+    return named("backfill " + layout.generation(), steps.process(backfill));
+  }
+
+  private DataStream<Delivery> source(Origin origin) {
     String rack = plan.kafka().rack();
-    KafkaSource<Sorter.Read> source = KafkaSource.<Sorter.Read>builder()
+    KafkaSource<Delivery> source = KafkaSource.<Delivery>builder()
         .setProperties(topic.settings())
         .setProperty(ConsumerConfig.ISOLATION_LEVEL_CONFIG, "read_committed")
         .setProperty(KafkaSourceOptions.PARTITION_DISCOVERY_INTERVAL_MS.key(), "10000")
@@ -144,22 +191,25 @@ public final class Job {
     return env.fromSource(source, WatermarkStrategy.noWatermarks(), "events").uid("events");
   }
 
-  private DataStream<Message.Event> once(DataStream<Message.Event> events, Origin origin) {
+  private static DataStream<Delivery> gated(DataStream<Delivery> events) {
+    return events.assignTimestampsAndWatermarks(WatermarkStrategy.<Delivery>forGenerator(context -> new Dedup.Gate())
+        .withTimestampAssigner((delivery, previous) -> delivery.event().received()));
+  }
+
+  private DataStream<Delivery> once(DataStream<Delivery> events, Origin origin) {
     Recall recall = new Recall(topic, records, origin.bookmark());
     // A sequence cannot be empty, and one stretch too many is harmless.
     DataStream<Long> stretches = named("stretches", env.fromSequence(0, recall.stretches(origin.depth())));
     DataStream<String> counted = named("recall", stretches.flatMap(recall));
     return named("dedup", events
-        .assignTimestampsAndWatermarks(WatermarkStrategy.<Message.Event>forGenerator(context -> new Dedup.Gate())
-            .withTimestampAssigner((event, previous) -> event.received()))
-        .keyBy(Message.Event::marker)
+        .keyBy(delivery -> delivery.event().marker())
         .connect(counted.keyBy(marker -> marker))
-        .process(new Dedup(horizon)));
+        .process(new Dedup(horizon, layout)));
   }
 
   private <T> DataStream<Tally> combine(String name, DataStream<T> input, FlatMapFunction<T, Hit> hits) {
     return named(name, input.flatMap(hits, TypeInformation.of(Hit.class)))
-        .transform("combine", TypeInformation.of(Tally.class), new Combiner(plan));
+        .transform("combine", TypeInformation.of(Tally.class), new Combiner(plan, layout));
   }
 
   private KafkaSink<Message.DeadLetter> deadLetters() {

@@ -63,7 +63,20 @@ final class JsonFields {
   }
 
   private static void field(JsonParser in, Fields.Shape shape, String name, Fields to) throws IOException, Unreadable {
-    if (name.equals("id")) {
+    if (shape == Fields.Shape.MERGE) {
+      switch (name) {
+        case "from" -> to.user = id(in, name);
+        case "into" -> to.into = id(in, name);
+        default -> in.skipChildren();
+      }
+    } else if (shape == Fields.Shape.SET) {
+      switch (name) {
+        case "name" -> to.id = text(in, name, "a string", false);
+        case "add" -> ids(in, name, to.add);
+        case "remove" -> ids(in, name, to.remove);
+        default -> in.skipChildren();
+      }
+    } else if (name.equals("id")) {
       to.id = id(in, name);
     } else if (shape == Fields.Shape.EVENT) {
       switch (name) {
@@ -76,7 +89,7 @@ final class JsonFields {
       }
     } else if (name.equals("attributes")) {
       attributes(in, to);
-    } else if (name.equals("published") && shape == Fields.Shape.ITEM) {
+    } else if ((name.equals("published") || name.equals("expires")) && shape == Fields.Shape.ITEM) {
       time(in, name, to);
     } else {
       in.skipChildren();
@@ -85,6 +98,15 @@ final class JsonFields {
 
   private static String id(JsonParser in, String name) throws IOException, Unreadable {
     return text(in, name, "a string or an integer", in.hasToken(JsonToken.VALUE_NUMBER_INT));
+  }
+
+  private static void ids(JsonParser in, String name, List<String> to) throws IOException, Unreadable {
+    if (!in.isExpectedStartArrayToken()) {
+      throw new Unreadable(name + " must be an array");
+    }
+    while (in.nextToken() != JsonToken.END_ARRAY) {
+      to.add(id(in, "a member of " + name));
+    }
   }
 
   /** Returns a string or, if it fits too, the exact text of another token. */

@@ -3,10 +3,8 @@ package winnow.flink;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.IOException;
-import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.Map;
@@ -22,12 +20,11 @@ final class Manifest {
   private final ObjectNode planned;
   private final JsonNode stored;
 
-  /** Starts from the stored manifest, which is null in an empty keyspace. */
-  Manifest(Plan plan, byte[] blob) throws IOException {
+  /** Starts from the stored manifest, which is null in an empty keyspace, and offers what some JSON does. */
+  Manifest(Plan plan, String offer, byte[] blob) throws IOException {
     this.plan = plan;
-    ObjectMapper mapper = new ObjectMapper();
-    planned = (ObjectNode) mapper.readTree(plan.manifest());
-    stored = blob == null ? mapper.missingNode() : mapper.readTree(new Wire.Reader(blob).rest());
+    planned = (ObjectNode) Json.MAPPER.readTree(offer);
+    stored = parse(blob);
     for (String part : List.of("numeric", "kinds")) {
       if (stored.has(part)) {
         planned.set(part, stored.get(part));
@@ -35,29 +32,9 @@ final class Manifest {
     }
   }
 
-  /** Returns what the plan needs and the store has not kept. There is no log of events to build it from. */
-  List<String> lacking() {
-    List<String> lacking = new ArrayList<>();
-    if (stored.isMissingNode()) {
-      return lacking;
-    }
-    for (Map.Entry<String, JsonNode> entity : planned.path("tiles").properties()) {
-      JsonNode want = entity.getValue();
-      JsonNode have = stored.path("tiles").path(entity.getKey());
-      boolean kept = want.path("retention").properties().stream()
-          .allMatch(size -> have.path("retention").path(size.getKey()).asLong(-1) >= size.getValue().asLong());
-      if (!kept || !want.path("key").equals(have.path("key")) || !covers(have, want, "filters")) {
-        lacking.add("a counter of " + entity.getKey());
-      }
-    }
-    if (!covers(stored, planned, "tops")) {
-      lacking.add("a top list");
-    }
-    return lacking;
-  }
-
-  private static boolean covers(JsonNode have, JsonNode want, String list) {
-    return have.path(list).valueStream().toList().containsAll(want.path(list).valueStream().toList());
+  /** Reads a stored manifest. Null gives a missing node. */
+  static JsonNode parse(byte[] blob) throws IOException {
+    return blob == null ? Json.MAPPER.missingNode() : Json.MAPPER.readTree(new Wire.Reader(blob).rest());
   }
 
   /** Takes in the names and kinds of attributes. Marks that come together are like the values of one write. */

@@ -47,6 +47,23 @@ final class Names {
     edit.forEach((name, text) -> values.put(name, Attributes.text(text)));
   }
 
+  /** Adds to the values of a row those of another whose attributes it lacks in every spelling. */
+  void fill(Map<String, String> values, Map<String, String> others) {
+    Set<String> present = values.keySet().stream().map(Names::key).collect(Collectors.toSet());
+    others.forEach((name, text) -> {
+      if (!present.contains(key(name))) {
+        values.put(name, text);
+      }
+    });
+  }
+
+  /** Returns the time of publication among an item's values, in Unix milliseconds, or null. */
+  Long published(Map<String, String> values) {
+    String text = pick(values, "published");
+    Double seconds = text == null ? null : Attributes.number(text);
+    return seconds == null ? null : Math.round(seconds * 1000);
+  }
+
   /** Returns an attribute's value, or null. Of several spellings the one asked for wins, and then the last. */
   String pick(Map<String, String> values, String name) {
     if (values.containsKey(name)) {

@@ -26,8 +26,11 @@ import org.slf4j.LoggerFactory;
  * @param offsets the first offset to count, by partition
  * @param bookmark the same, for only the partitions that {@code winnow ingest} has read
  * @param depth the most offsets before the bookmark that a partition has within the horizon
+ * @param layout how any job, with state or not, goes on from what the store has kept
  */
-record Origin(Lineage.Span vacancy, Map<TopicPartition, Long> offsets, Map<Integer, Long> bookmark, long depth) {
+record Origin(
+    Lineage.Span vacancy, Map<TopicPartition, Long> offsets, Map<Integer, Long> bookmark, long depth, Layout layout) {
+
   private static final Logger LOG = LoggerFactory.getLogger(Origin.class);
   /** What a broker from before topic ids reports. */
   private static final String NO_ID = Base64.getEncoder().encodeToString(new byte[16]);
@@ -35,14 +38,18 @@ record Origin(Lineage.Span vacancy, Map<TopicPartition, Long> offsets, Map<Integ
   static Origin find(Plan plan, Store.Address address, Topic topic, Duration horizon) throws Exception {
     Claim claim;
     byte[] stored;
+    Layout.Stored found;
     try (Store store = new Store(address)) {
       // The manifest is written after the owner row, and the bookmark before the hand-over.
-      boolean written = store.readList(Manifest.NAME).get() != null;
+      found = new Layout.Stored(store.readList(Manifest.NAME).get(), store.readList(ListNames.LAYOUT).get(),
+          store.readList(ListNames.HAND_OVER).get());
+      boolean written = found.manifest() != null;
       claim = store.readOwner();
       if (claim.vacant() ? written && claim.equals(Claim.NONE) : !claim.ledger().equals(Claim.FLINK)) {
         throw claim.refusal();
       }
       stored = store.readList("bookmark").get();
+      store.ttl("changes"); // It fails unless the tables are up to date.
     }
     TopicDescription description;
     try (Admin admin = Admin.create(topic.settings())) {
@@ -53,6 +60,10 @@ record Origin(Lineage.Span vacancy, Map<TopicPartition, Long> offsets, Map<Integ
     try (KafkaConsumer<byte[], byte[]> consumer = topic.consumer()) {
       List<TopicPartition> all = description.partitions().stream().map(p -> topic.partition(p.partition())).toList();
       Map<TopicPartition, Long> offsets = new HashMap<>(consumer.beginningOffsets(all));
+      Map<TopicPartition, Long> ends = consumer.endOffsets(all);
+      List<Build.Extent> held =
+          all.stream().map(p -> new Build.Extent(p.partition(), offsets.get(p), ends.get(p))).toList();
+      Layout layout = Layout.choose(plan, found, held, System.currentTimeMillis());
       bookmark.forEach((partition, next) -> {
         long lost = offsets.merge(topic.partition(partition), next, Math::max) - next;
         if (lost > 0 && claim.vacant()) {
@@ -60,7 +71,8 @@ record Origin(Lineage.Span vacancy, Map<TopicPartition, Long> offsets, Map<Integ
         }
       });
       Lineage.Span vacancy = claim.vacant() ? new Lineage.Span(claim.run(), claim.position(), claim.position()) : null;
-      return new Origin(vacancy, offsets, bookmark, bookmark.isEmpty() ? 0 : depth(consumer, offsets, horizon));
+      long depth = bookmark.isEmpty() ? 0 : depth(consumer, offsets, horizon);
+      return new Origin(vacancy, offsets, bookmark, depth, layout);
     }
   }
 

@@ -12,8 +12,10 @@ import java.util.Map;
 /** What to count and where, as {@code winnow flink-plan} prints it. Lengths of time are minutes. */
 record Plan(
     int version, Kafka kafka, Scylla scylla, List<Long> sizes, List<Entity> entities, List<Top> tops,
-    List<Attribute> attributes, List<Table> histories, List<String> erased, String manifest) implements Serializable {
+    List<ListsBy> listsBy, Covisits covisits, Limits limits, List<Attribute> attributes, List<Table> histories,
+    List<String> erased, List<String> merged, String manifest) implements Serializable {
 
+  private static final int VERSION = 2;
   static final String ITEM = "item";
   static final String USER = "user";
 
@@ -29,11 +31,31 @@ record Plan(
   record Access(String username, String passwordFile, boolean tls, String caFile, String certFile, String keyFile)
       implements Serializable {}
 
-  /** Which events count. Its actions are folded, and none means all. */
-  record Filter(long hash, List<String> actions, Double minValue, boolean valued) implements Serializable {
+  /**
+   * Which events count.
+   *
+   * @param actions are folded, and none means all
+   * @param halfLife is in milliseconds, and 0 if the events do not fade
+   * @param votes is 0 unless the filter counts once a user, and is then equal for filters that can share their votes
+   */
+  record Filter(
+      long hash, List<String> actions, Double minValue, boolean valued, long halfLife, int votes, List<String> undoneBy)
+      implements Serializable {
+
     boolean matches(String action, Double value) {
-      return (actions.isEmpty() || actions.contains(action))
-          && (value == null ? minValue == null && !valued : minValue == null || value >= minValue);
+      return hasAction(action) && allowsValue(value);
+    }
+
+    boolean hasAction(String action) {
+      return actions.isEmpty() || actions.contains(action);
+    }
+
+    boolean allowsValue(Double value) {
+      return value == null ? !needsValue() : minValue == null || value >= minValue;
+    }
+
+    boolean needsValue() {
+      return valued || minValue != null;
     }
   }
 
@@ -43,6 +65,21 @@ record Plan(
 
     boolean byAttribute() {
       return !type.isEmpty();
+    }
+
+    /** Reports whether each row belongs to one user. */
+    boolean personal() {
+      return paired || by.equals(USER);
+    }
+
+    /** Returns null for a filter that has left the plan. */
+    Filter filter(long hash) {
+      for (Filter filter : filters) {
+        if (filter.hash == hash) {
+          return filter;
+        }
+      }
+      return null;
     }
 
     /** Returns the tiles that hold a minute, less those that no read from the minute now on can need. */
@@ -61,6 +98,15 @@ record Plan(
   /** A top list, which keeps up to a limit of items in each shard. A window of 0 is all time. */
   record Top(String name, long filter, long window, int limit) implements Serializable {}
 
+  /** Divides a top list, or the newest list, by an attribute. The key is what the manifest calls the result. */
+  record ListsBy(String key, String ranking, String by, String type) implements Serializable {}
+
+  /** The events that make the recent and similar lists, and how many recent items a new one meets. */
+  record Covisits(Filter filter, int recent, int pairings, int similar) implements Serializable {}
+
+  /** The most entries in the newest list, a list by attribute, a part of the catalogue and a set. */
+  record Limits(int newest, int listBy, int cataloguePart, int set) implements Serializable {}
+
   /** An attribute whose type is declared. The type "family" marks a name that belongs to a family. */
   record Attribute(String entity, String name, String type) implements Serializable {}
 
@@ -74,8 +120,9 @@ record Plan(
   static Plan read(Path file) throws IOException {
     ObjectMapper mapper = new ObjectMapper();
     JsonNode tree = mapper.readTree(file.toFile());
-    if (tree.path("version").asInt() != 1) {
-      throw new IOException(file + " is not a plan of version 1: make it with this release's winnow flink-plan");
+    if (tree.path("version").asInt() != VERSION) {
+      throw new IOException(
+          file + " is not a plan of version " + VERSION + ": make it with this release's winnow flink-plan");
     }
     return mapper.treeToValue(tree, Plan.class);
   }

@@ -2,19 +2,30 @@ package winnow.flink;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import java.io.IOException;
 import java.io.Serializable;
 import java.math.BigDecimal;
+import java.nio.BufferUnderflowException;
 import java.text.Normalizer;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.stream.Stream;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.common.header.Header;
 
 /** Turns the records of the topic into messages, accepting and refusing what {@code winnow ingest} does. */
 record Records(String format, List<Plan.Attribute> declared) implements Serializable {
+  static final String TYPE_HEADER = "winnow-type";
+  static final String BEQUEST_TYPE = "estate";
+
+  private static final int MAX_SET_KIND = 128;
+  private static final int MAX_MEMBERS = 100_000;
   private static final int MAX_ID = 1024;
   private static final int MAX_ATTRIBUTE = 1 << 20;
   private static final double MAX_VALUE = 1e18;
@@ -24,15 +35,21 @@ record Records(String format, List<Plan.Attribute> declared) implements Serializ
 
   Message read(ConsumerRecord<byte[], byte[]> record, long now) {
     long received = record.timestamp() > 0 ? Math.min(record.timestamp(), now) : now;
-    Iterator<Header> types = record.headers().headers("winnow-type").iterator();
+    Iterator<Header> types = record.headers().headers(TYPE_HEADER).iterator();
     String type = types.hasNext() ? new String(orEmpty(types.next().value()), UTF_8) : "";
     try {
       return switch (type) {
         case "" -> event(parse(Fields.Shape.EVENT, record), record, received);
-        case Plan.ITEM -> edit(type, parse(Fields.Shape.ITEM, record), received);
+        case Plan.ITEM, "expiring_item" -> edit(Plan.ITEM, parse(Fields.Shape.ITEM, record), received);
+        case "delete_item" -> new Message.Edit(
+            Plan.ITEM, checked("id", parse(Fields.Shape.ITEM, record).id), Map.of(), null, null, true, received);
         case Plan.USER -> edit(type, parse(Fields.Shape.USER, record), received);
-        case "erase" -> new Message.Erasure(checked("user", parse(Fields.Shape.USER, record).id), received);
-        default -> throw new Unreadable("the header winnow-type must be item, user or erase, not " + type);
+        case "set" -> setEdit(parse(Fields.Shape.SET, record), record);
+        case "erase" -> new Message.Removal(checked("user", parse(Fields.Shape.USER, record).id), "", received, null);
+        case "merge" -> merge(parse(Fields.Shape.MERGE, record), record, received);
+        case BEQUEST_TYPE -> bequest(orEmpty(record.value()));
+        default -> throw new Unreadable("the header " + TYPE_HEADER
+            + " must be item, expiring_item, delete_item, set, user, merge or erase, not " + type);
       };
     } catch (Unreadable e) {
       return deadLetter(record, e.getMessage());
@@ -90,7 +107,59 @@ record Records(String format, List<Plan.Attribute> declared) implements Serializ
       f.attributes.keySet().removeIf(name -> names.canonical(name).equals(names.canonical("published")));
       f.attributes.put("published", BigDecimal.valueOf(f.time.toEpochMilli(), 3).stripTrailingZeros().toPlainString());
     }
-    return new Message.Edit(entity, f.id, f.attributes, received);
+    return new Message.Edit(entity, f.id, f.attributes, millis(f.time), millis(f.expires), false, received);
+  }
+
+  private static Long millis(Instant time) {
+    return time == null ? null : time.toEpochMilli();
+  }
+
+  private static Message merge(Fields f, ConsumerRecord<byte[], byte[]> record, long received) throws Unreadable {
+    if (checked("from", f.user).equals(checked("into", f.into))) {
+      throw new Unreadable("from and into are the same user");
+    }
+    return new Message.Removal(f.user, f.into, received,
+        deadLetter(record, "two of the users' sets would together be over the limit of members"));
+  }
+
+  private static Message setEdit(Fields f, ConsumerRecord<byte[], byte[]> record) throws Unreadable {
+    String[] name = f.id.split("/", 2);
+    checkLength("the kind in the name", checked("name", name[0]), MAX_SET_KIND);
+    String owner = name.length == 1 ? "" : checked("the user in the name", name[1]);
+    if (f.add.size() + f.remove.size() > MAX_MEMBERS) {
+      throw new Unreadable("add and remove have more members than the limit of " + MAX_MEMBERS);
+    }
+    Set<String> added = new HashSet<>();
+    for (String member : f.add) {
+      added.add(checked("a member", Attributes.text(checked("a member", member))));
+    }
+    for (String member : f.remove) {
+      if (added.contains(Attributes.text(checked("a member", member)))) {
+        throw new Unreadable("a member of remove is also in add: " + member);
+      }
+    }
+    return new Message.SetEdit(owner, name[0], members(f.add), members(f.remove),
+        deadLetter(record, "the set would be over the limit of members"));
+  }
+
+  /** A member has two spellings: an item's id is exact, and an attribute's value is trimmed and composed. */
+  private static long[] members(List<String> texts) {
+    return texts.stream().flatMap(text -> Stream.of(text, Attributes.text(text))).mapToLong(Ids::of).toArray();
+  }
+
+  private static Message bequest(byte[] value) throws Unreadable {
+    Message.Bequest bequest;
+    try {
+      bequest = Json.decode(value, Message.Bequest.class);
+    } catch (IOException | IllegalStateException | BufferUnderflowException e) {
+      bequest = null;
+    }
+    if (bequest == null || bequest.heir() == null || bequest.estate() == null) {
+      throw new Unreadable("records of the type " + BEQUEST_TYPE + " are the job's own, and it did not write this one");
+    }
+    checked("heir", bequest.heir());
+    checked("estate", bequest.estate());
+    return bequest;
   }
 
   private static void checkType(String name, String type, String text) throws Unreadable {
@@ -118,7 +187,7 @@ record Records(String format, List<Plan.Attribute> declared) implements Serializ
   }
 
   /** Adds the reason and the source to a record. If it is too large for that, only those two are sent. */
-  private static Message deadLetter(ConsumerRecord<byte[], byte[]> record, String reason) {
+  private static Message.DeadLetter deadLetter(ConsumerRecord<byte[], byte[]> record, String reason) {
     List<Message.Label> headers = new ArrayList<>();
     long size = orEmpty(record.key()).length + orEmpty(record.value()).length;
     for (Header header : record.headers()) {

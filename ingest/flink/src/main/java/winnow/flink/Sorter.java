@@ -1,6 +1,8 @@
 package winnow.flink;
 
+import java.util.HashMap;
 import java.util.HashSet;
+import java.util.Map;
 import java.util.Set;
 import org.apache.flink.api.common.functions.OpenContext;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
@@ -12,10 +14,9 @@ import org.apache.flink.util.OutputTag;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 
 /** Sorts the messages. Events go on, and the rest go to side outputs. */
-final class Sorter extends ProcessFunction<Sorter.Read, Message.Event> {
-  static final OutputTag<Message.Edit> EDITS = tag("edits", Message.Edit.class);
-  static final OutputTag<Manifest.Mark> MARKS = tag("marks", Manifest.Mark.class);
-  static final OutputTag<Message.Erasure> ERASURES = tag("erasures", Message.Erasure.class);
+final class Sorter extends ProcessFunction<Delivery, Delivery> {
+  static final OutputTag<Owner.Notice> NOTICES = tag("notices", Owner.Notice.class);
+  static final OutputTag<Delivery> PERSONAL = tag("personal", Delivery.class);
   static final OutputTag<Message.DeadLetter> DEAD = tag("dead", Message.DeadLetter.class);
 
   private static final long serialVersionUID = 1;
@@ -25,28 +26,26 @@ final class Sorter extends ProcessFunction<Sorter.Read, Message.Event> {
   private transient Set<Manifest.Mark> marked;
   private transient Counter deadLetters;
 
-  /** A message in a form that Flink can serialize: one field is set, and the others are null. */
-  public record Read(Message.Event event, Message.Edit edit, Message.Erasure erasure, Message.DeadLetter dead) {}
-
-  /** Parses the records inside the source. */
-  record Schema(Records records) implements KafkaRecordDeserializationSchema<Read> {
-    @Override
-    public void deserialize(ConsumerRecord<byte[], byte[]> record, Collector<Read> out) {
-      Message m = records.read(record, System.currentTimeMillis());
-      out.collect(new Read(
-          m instanceof Message.Event event ? event : null,
-          m instanceof Message.Edit edit ? edit : null,
-          m instanceof Message.Erasure erasure ? erasure : null,
-          m instanceof Message.DeadLetter dead ? dead : null));
+  /** Parses the records inside the source. It keeps the latest timestamp that it has met in each partition. */
+  record Schema(Records records, Map<Integer, Long> latest) implements KafkaRecordDeserializationSchema<Delivery> {
+    Schema(Records records) {
+      this(records, new HashMap<>());
     }
 
     @Override
-    public TypeInformation<Read> getProducedType() {
-      return TypeInformation.of(Read.class);
+    public void deserialize(ConsumerRecord<byte[], byte[]> record, Collector<Delivery> out) {
+      long now = System.currentTimeMillis();
+      long order = latest.merge(record.partition(), Math.min(record.timestamp(), now), Math::max);
+      out.collect(Delivery.of(records.read(record, now), order, record.offset()));
+    }
+
+    @Override
+    public TypeInformation<Delivery> getProducedType() {
+      return TypeInformation.of(Delivery.class);
     }
   }
 
-  private static <T> OutputTag<T> tag(String name, Class<T> type) {
+  static <T> OutputTag<T> tag(String name, Class<T> type) {
     return new OutputTag<>(name, TypeInformation.of(type));
   }
 
@@ -57,25 +56,32 @@ final class Sorter extends ProcessFunction<Sorter.Read, Message.Event> {
   }
 
   @Override
-  public void processElement(Read read, Context context, Collector<Message.Event> out) {
-    if (read.event != null) {
-      out.collect(read.event);
-    } else if (read.erasure != null) {
-      context.output(ERASURES, read.erasure);
-    } else if (read.dead != null) {
-      deadLetters.inc();
-      context.output(DEAD, read.dead);
-    } else {
-      context.output(EDITS, read.edit);
-      if (marked.size() >= MAX_MARKS) {
-        marked.clear();
-      }
-      read.edit.attributes().forEach((name, text) -> {
-        Manifest.Mark mark = new Manifest.Mark(read.edit.entity(), name, Kind.of(text).ordinal());
-        if (marked.add(mark)) {
-          context.output(MARKS, mark);
-        }
-      });
+  public void processElement(Delivery delivery, Context context, Collector<Delivery> out) {
+    Message.Edit edit = delivery.edit();
+    if (edit != null) {
+      mark(edit, context);
     }
+    if (delivery.event() != null) {
+      out.collect(delivery);
+    } else if (delivery.dead() != null) {
+      deadLetters.inc();
+      context.output(DEAD, delivery.dead());
+    } else if (edit != null && edit.entity().equals(Plan.ITEM)) {
+      context.output(NOTICES, new Owner.Notice(null, edit, false));
+    } else {
+      context.output(PERSONAL, delivery);
+    }
+  }
+
+  private void mark(Message.Edit edit, Context context) {
+    if (marked.size() >= MAX_MARKS) {
+      marked.clear();
+    }
+    edit.attributes().forEach((name, text) -> {
+      Manifest.Mark mark = new Manifest.Mark(edit.entity(), name, Kind.of(text).ordinal());
+      if (marked.add(mark)) {
+        context.output(NOTICES, new Owner.Notice(mark, null, false));
+      }
+    });
   }
 }

@@ -5,11 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import com.datastax.oss.driver.api.core.ConsistencyLevel;
 import com.datastax.oss.driver.api.core.CqlIdentifier;
 import com.datastax.oss.driver.api.core.CqlSession;
-import com.datastax.oss.driver.api.core.CqlSessionBuilder;
 import com.datastax.oss.driver.api.core.DriverException;
-import com.datastax.oss.driver.api.core.config.DriverConfigLoader;
-import com.datastax.oss.driver.api.core.config.OptionsMap;
-import com.datastax.oss.driver.api.core.config.TypedDriverOption;
 import com.datastax.oss.driver.api.core.cql.AsyncResultSet;
 import com.datastax.oss.driver.api.core.cql.BatchStatement;
 import com.datastax.oss.driver.api.core.cql.BatchStatementBuilder;
@@ -20,16 +16,17 @@ import com.datastax.oss.driver.api.core.cql.Row;
 import com.datastax.oss.driver.api.core.cql.Statement;
 import com.datastax.oss.driver.api.core.data.ByteUtils;
 import com.datastax.oss.driver.api.core.servererrors.QueryValidationException;
-import com.datastax.oss.driver.api.core.ssl.ProgrammaticSslEngineFactory;
 import java.io.Serializable;
-import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
-import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.ConcurrentHashMap;
@@ -37,8 +34,6 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
-import java.util.stream.Stream;
-import org.apache.kafka.common.utils.Utils;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -54,6 +49,12 @@ final class Store implements AutoCloseable {
   private static final int MAX_IN = 100;
   private static final int MAX_BATCH = 20_000;
 
+  /** A longer list is stored in parts. */
+  private static final int LIST_PART = 1 << 20;
+  private static final int CHANGE_TTL = 600;
+  private static final int CHANGES_PER_BLOCK = 64;
+
+  private final ChangeLog changes = new ChangeLog();
   private final Semaphore room = new Semaphore(IN_FLIGHT);
   private final Map<String, PreparedStatement> prepared = new HashMap<>();
   private final CqlSession session;
@@ -63,59 +64,19 @@ final class Store implements AutoCloseable {
   /** Where the keyspace is. */
   record Address(Plan.Scylla scylla, Credentials credentials) implements Serializable {}
 
-  /** A tile's row, with its TTL in seconds; 0 is none. */
+  /** A tile's row, or null to delete it, with its TTL in seconds; 0 is none. */
   record TileWrite(long tile, byte[] row, int ttl) {}
 
+  /** What a partition of the tiles or the attributes is about. */
+  record Subject(String entity, long id) {}
+
   Store(Address address) {
-    this(connect(address), address.scylla().keyspace());
+    this(Sessions.connect(address), address.scylla().keyspace());
   }
 
   Store(CqlSession session, String keyspace) {
     this.session = session;
     this.keyspace = keyspace;
-  }
-
-  private static CqlSession connect(Address address) {
-    Plan.Scylla scylla = address.scylla();
-    String keyspace = scylla.keyspace();
-    CqlSessionBuilder builder = CqlSession.builder()
-        .withClassLoader(Store.class.getClassLoader())
-        .withConfigLoader(settings(keyspace))
-        .withKeyspace(CqlIdentifier.fromInternal(keyspace));
-    for (String host : scylla.hosts()) {
-      builder.addContactPoint(new InetSocketAddress(Utils.getHost(host), Utils.getPort(host)));
-    }
-    if (!scylla.datacenter().isEmpty()) {
-      builder.withLocalDatacenter(scylla.datacenter());
-    }
-    Credentials credentials = address.credentials();
-    if (!credentials.username().isEmpty()) {
-      builder.withAuthCredentials(credentials.username(), credentials.password());
-    }
-    if (credentials.tls() != null) {
-      builder.withSslEngineFactory(new ProgrammaticSslEngineFactory(credentials.sslContext(), null, true));
-    }
-    return builder.build();
-  }
-
-  private static DriverConfigLoader settings(String keyspace) {
-    OptionsMap options = OptionsMap.driverDefaults();
-    Duration timeout = Duration.ofSeconds(10);
-    options.put(TypedDriverOption.LOAD_BALANCING_POLICY_CLASS, "DcInferringLoadBalancingPolicy");
-    options.put(TypedDriverOption.REQUEST_CONSISTENCY, "LOCAL_QUORUM");
-    options.put(TypedDriverOption.REQUEST_DEFAULT_IDEMPOTENCE, true);
-    options.put(TypedDriverOption.REQUEST_TIMEOUT, timeout);
-    options.put(TypedDriverOption.CONTROL_CONNECTION_TIMEOUT, timeout);
-    options.put(TypedDriverOption.METADATA_SCHEMA_REQUEST_TIMEOUT, timeout);
-    options.put(TypedDriverOption.METADATA_SCHEMA_REFRESHED_KEYSPACES, List.of(keyspace));
-    options.put(TypedDriverOption.METADATA_SCHEMA_WINDOW, Duration.ofMillis(10));
-    options.put(TypedDriverOption.RECONNECTION_MAX_DELAY, Duration.ofSeconds(2));
-    // Each subtask has a session of its own, and one thread to feed it.
-    options.put(TypedDriverOption.SESSION_LEAK_THRESHOLD, 0);
-    options.put(TypedDriverOption.NETTY_IO_SIZE, 1);
-    options.put(TypedDriverOption.NETTY_IO_SHUTDOWN_QUIET_PERIOD, 0);
-    options.put(TypedDriverOption.NETTY_ADMIN_SHUTDOWN_QUIET_PERIOD, 0);
-    return DriverConfigLoader.fromMap(options);
   }
 
   /** Returns those of the tiles that are stored, by key. */
@@ -125,9 +86,35 @@ final class Store implements AutoCloseable {
     for (int i = 0; i < tiles.size(); i += MAX_IN) {
       List<Long> part = tiles.subList(i, Math.min(i + MAX_IN, tiles.size()));
       queries.add(run(bind("SELECT tile, value FROM tiles WHERE entity = ? AND id = ? AND tile IN ?", entity, id, part))
-          .thenAccept(found -> found.forEach(row -> rows.put(row.getLong("tile"), value(row)))));
+          .thenAccept(found -> found.forEach(row -> putTile(rows, row))));
     }
     return all(queries).thenApply(done -> rows);
+  }
+
+  /** Returns every stored tile of an id, by key. */
+  CompletableFuture<Map<Long, byte[]>> readAllTiles(String entity, long id) throws InterruptedException {
+    return run(bind("SELECT tile, value FROM tiles WHERE entity = ? AND id = ?", entity, id)).thenApply(found -> {
+      Map<Long, byte[]> rows = new HashMap<>();
+      found.forEach(row -> putTile(rows, row));
+      return rows;
+    });
+  }
+
+  private static void putTile(Map<Long, byte[]> rows, Row row) {
+    byte[] value = value(row);
+    if (value != null) {
+      rows.put(row.getLong("tile"), value);
+    }
+  }
+
+  /** Returns all that has tiles or attributes in a range of tokens, which includes both its ends. */
+  Set<Subject> readSubjects(long from, long to) throws InterruptedException, ExecutionException {
+    Set<Subject> subjects = new HashSet<>();
+    for (String table : List.of("tiles", "attributes")) {
+      run(bind("SELECT DISTINCT entity, id FROM " + table + " WHERE token(entity, id) >= ? AND token(entity, id) <= ?",
+          from, to)).get().forEach(row -> subjects.add(new Subject(row.getString(0), row.getLong(1))));
+    }
+    return subjects;
   }
 
   /** Writes the tiles of one id in a batch, which readers see whole or not at all. */
@@ -136,7 +123,9 @@ final class Store implements AutoCloseable {
     List<CompletableFuture<?>> batches = new ArrayList<>();
     for (int i = 0; i < rows.size(); i += MAX_BATCH) {
       BatchStatementBuilder batch = BatchStatement.builder(BatchType.UNLOGGED).setQueryTimestamp(stamp);
-      for (TileWrite w : rows.subList(i, Math.min(i + MAX_BATCH, rows.size()))) {
+      List<TileWrite> part = rows.subList(i, Math.min(i + MAX_BATCH, rows.size()));
+      changes.tiles(entity, id, stamp, part);
+      for (TileWrite w : part) {
         batch.addStatement(bind(
             "UPDATE tiles USING TTL ? SET value = ? WHERE entity = ? AND id = ? AND tile = ?",
             w.ttl, w.row, entity, id, w.tile));
@@ -152,7 +141,9 @@ final class Store implements AutoCloseable {
         .thenApply(rows -> value(first(rows)));
   }
 
+  /** A null row deletes the attributes. */
   CompletableFuture<?> writeAttributes(String entity, long id, byte[] row, long stamp) throws InterruptedException {
+    changes.attributes(entity, id, row);
     return write(stamp, "UPDATE attributes SET value = ? WHERE entity = ? AND id = ?", row, entity, id);
   }
 
@@ -161,24 +152,84 @@ final class Store implements AutoCloseable {
     return write(stamp, "UPDATE names SET value = ? WHERE id = ?", value, id);
   }
 
-  /** Reads a list that is stored in one piece, as all of the job's are. Yields null if there is none. */
+  /** Yields null if there is no such list. */
   CompletableFuture<byte[]> readList(String name) throws InterruptedException {
-    return run(bind("SELECT value FROM lists WHERE name = ?", (Object) name.getBytes(UTF_8))).thenApply(rows -> {
+    byte[] key = name.getBytes(UTF_8);
+    String cql = "SELECT value FROM list_parts WHERE name = ? AND stamp = ? AND hash = ? AND part = ?";
+    PreparedStatement readPart = prepare(cql); // since only the caller's thread may prepare
+    return run(bind("SELECT value FROM lists WHERE name = ?", (Object) key)).thenCompose(rows -> {
       byte[] head = value(first(rows));
       if (head == null) {
-        return null;
+        return CompletableFuture.completedFuture(null);
       }
       Wire.Reader in = new Wire.Reader(head);
-      if (in.uvarint() != 0) {
-        throw new IllegalStateException("the list " + name + " is over the limit of 1 MiB");
+      int parts = (int) in.uvarint();
+      if (parts == 0) {
+        return CompletableFuture.completedFuture(in.rest());
       }
-      return in.rest();
+      long stamp = in.varint();
+      long hash = in.fixed64();
+      CompletableFuture<Wire.Writer> list = CompletableFuture.completedFuture(new Wire.Writer());
+      for (int part = 0; part < parts; part++) {
+        BoundStatement read = readPart.bind(ByteBuffer.wrap(key), stamp, hash, part);
+        list = list.thenCompose(sofar -> readPages(() -> session.executeAsync(read), new ArrayList<>()).thenApply(
+            found -> sofar.raw(Objects.requireNonNull(value(first(found)), "the list " + name + " lacks a part"))));
+      }
+      return list.thenApply(Wire.Writer::toBytes);
     });
   }
 
-  CompletableFuture<?> writeList(String name, byte[] list, long stamp) throws InterruptedException {
-    byte[] head = Wire.Writer.versioned().uvarint(0).raw(list).toBytes();
-    return write(stamp, "UPDATE lists SET value = ? WHERE name = ?", head, name.getBytes(UTF_8));
+  /** A null list is deleted. For a long one, this waits until its parts and its head are stored. */
+  CompletableFuture<?> writeList(String name, byte[] list, long stamp) throws InterruptedException, ExecutionException {
+    byte[] key = name.getBytes(UTF_8);
+    String setHead = "UPDATE lists SET value = ? WHERE name = ?";
+    if (!name.startsWith(ListNames.NOTES)) {
+      changes.list(name);
+    }
+    if (list == null || list.length <= LIST_PART) {
+      return write(stamp, setHead, list == null ? null : Wire.Writer.versioned().uvarint(0).raw(list).toBytes(), key);
+    }
+    long hash = Ids.hash(list);
+    int parts = 0;
+    for (int from = 0; from < list.length; from += LIST_PART) {
+      write(stamp, "UPDATE list_parts SET value = ? WHERE name = ? AND stamp = ? AND hash = ? AND part = ?",
+          Arrays.copyOfRange(list, from, Math.min(from + LIST_PART, list.length)), key, stamp, hash, parts++).get();
+    }
+    write(stamp, setHead, Wire.Writer.versioned().uvarint(parts).varint(stamp).fixed(hash, 8).toBytes(), key).get();
+    return dropListParts(name, stamp);
+  }
+
+  /** Deletes the parts that a list had before a write. */
+  CompletableFuture<?> dropListParts(String name, long stamp) throws InterruptedException {
+    return write(stamp, "DELETE FROM list_parts WHERE name = ? AND stamp < ?", name.getBytes(UTF_8), stamp);
+  }
+
+  /** Tells the replicas of the tiles, attributes and lists written since the last call, which must all be stored. */
+  void logChanges() throws InterruptedException, ExecutionException {
+    long now = System.currentTimeMillis();
+    List<ChangeLog.Entry> entries = changes.take(now);
+    if (entries.isEmpty()) {
+      return;
+    }
+    List<CompletableFuture<?>> writes = new ArrayList<>();
+    for (ChangeLog.Entry e : entries) {
+      writes.add(write(e.stamp(), "UPDATE changes USING TTL ? SET value = ? WHERE stream = ? AND block = ?"
+          + " AND number = ?", CHANGE_TTL, e.value(), e.stream(), e.number() / CHANGES_PER_BLOCK, e.number()));
+    }
+    all(writes).get();
+    ChangeLog.Entry last = entries.get(entries.size() - 1);
+    write(last.stamp(), "UPDATE change_heads USING TTL ? SET number = ? WHERE scope = 'streams' AND stream = ?",
+        CHANGE_TTL, last.number(), last.stream()).get();
+  }
+
+  /** Tells the replicas that a run of the owner logs its changes, so that they may keep what they have read. */
+  void promiseChanges(String run, long stamp) throws InterruptedException, ExecutionException {
+    write(stamp, "UPDATE change_heads SET number = 0 WHERE scope = ? AND stream = 0", "run/" + run).get();
+  }
+
+  /** Forgets the promise of a run that has been replaced. */
+  void forgetPromise(String run, long stamp) throws InterruptedException, ExecutionException {
+    write(stamp, "DELETE FROM change_heads WHERE scope = ?", "run/" + run).get();
   }
 
   /** Returns the seconds for which a table keeps rows; 0 is for ever. */
@@ -196,6 +247,15 @@ final class Store implements AutoCloseable {
       throws InterruptedException {
     return write(stamp, "INSERT INTO " + quoted(table) + " (user, at, tie, items) VALUES (?, ?, ?, ?) USING TTL ?",
         user, Instant.ofEpochMilli(at), Ids.hash(items), items, ttl);
+  }
+
+  /** Returns a user's rows in a table of history. */
+  CompletableFuture<List<Writes.HistoryCopy>> readHistory(String table, String user) throws InterruptedException {
+    long now = System.currentTimeMillis();
+    return run(bind("SELECT at, items, TTL(items) FROM " + quoted(table) + " WHERE user = ?", user))
+        .thenApply(rows -> rows.stream().map(row -> new Writes.HistoryCopy(
+            table, user, row.getInstant(0).toEpochMilli(), ByteUtils.getArray(row.getByteBuffer(1)),
+            row.isNull(2) ? 0 : now + 1000L * row.getInt(2))).toList());
   }
 
   CompletableFuture<?> erase(String table, String user, long stamp) throws InterruptedException {
@@ -236,8 +296,16 @@ final class Store implements AutoCloseable {
   }
 
   private BoundStatement bind(String cql, Object... values) {
-    return prepared.computeIfAbsent(cql, session::prepare)
-        .bind(Stream.of(values).map(value -> value instanceof byte[] b ? ByteBuffer.wrap(b) : value).toArray());
+    for (int i = 0; i < values.length; i++) {
+      if (values[i] instanceof byte[] bytes) {
+        values[i] = ByteBuffer.wrap(bytes);
+      }
+    }
+    return prepare(cql).bind(values);
+  }
+
+  private PreparedStatement prepare(String cql) {
+    return prepared.computeIfAbsent(cql, session::prepare);
   }
 
   /**

@@ -7,10 +7,9 @@ import java.util.Map;
  * or null. Received is when the oldest of its events was.
  */
 public record Tally(String entity, long id, String name, long received, Map<Long, byte[]> rows) {
-  /** Returns the tally that enters an item in the names and the all-time lists, though it has no events. */
-  static Tally of(Message.Edit item) {
-    long id = Ids.of(item.id());
-    return new Tally(Plan.ITEM, id, Ids.hashed(id) ? item.id() : null, item.received(), Map.of());
+  /** Returns a tally that adds nothing. It still has an item named and scored. */
+  static Tally touch(String entity, long id, String name, long received) {
+    return new Tally(entity, id, name, received, Map.of());
   }
 
   String key() {

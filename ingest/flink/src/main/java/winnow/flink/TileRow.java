@@ -1,47 +1,84 @@
 package winnow.flink;
 
-import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.function.Predicate;
 
 /** The cells of one tile of one id, by the hashes of their filters. */
 final class TileRow {
+  private final Plan.Entity entity;
   private final Map<Long, Cell> cells = new TreeMap<>(Long::compareUnsigned);
 
-  /** Counts an event, whose value may be null, for each filter that it matches. */
-  TileRow add(List<Plan.Filter> filters, String action, Double value) {
-    for (Plan.Filter filter : filters) {
-      if (filter.matches(action, value)) {
-        cells.merge(filter.hash(), filter.valued() ? Cell.of(value) : Cell.ONE, Cell::plus);
+  TileRow(Plan.Entity entity) {
+    this.entity = entity;
+  }
+
+  /** Adds a deed to the cell of each filter that it counts for. */
+  TileRow add(Deed deed) {
+    for (Plan.Filter filter : entity.filters()) {
+      if (!deed.countsFor(filter)) {
+        continue;
+      }
+      if (filter.halfLife() > 0) {
+        Fading weight = Fading.of(filter.halfLife(), deed.time(), filter.valued() ? deed.value() : 1);
+        add(filter, (deed.takesBack() ? weight.negated() : weight).toCell());
+      } else {
+        Cell cell = filter.valued() ? Cell.of(deed.value()) : Cell.ONE;
+        add(filter, deed.takesBack() ? cell.negated() : cell);
       }
     }
     return this;
   }
 
-  /** Adds an encoded row; null is an absent one. */
+  /** Adds an encoded row, less the cells of filters that have left the plan. Null is an absent row. */
   TileRow add(byte[] row) {
     if (row != null) {
       for (Wire.Reader in = new Wire.Reader(row); in.more(); ) {
-        cells.merge(in.fixed64(), Cell.read(in), Cell::plus);
+        Plan.Filter filter = entity.filter(in.fixed64());
+        Cell cell = Cell.read(in);
+        if (filter != null) {
+          add(filter, cell);
+        }
       }
     }
     return this;
   }
 
-  TileRow add(TileRow other) {
-    other.cells.forEach((filter, cell) -> cells.merge(filter, cell, Cell::plus));
+  /** Adds some of the cells of another row. */
+  TileRow add(TileRow other, Predicate<Plan.Filter> wanted) {
+    other.cells.forEach((hash, cell) -> {
+      Plan.Filter filter = entity.filter(hash);
+      if (wanted.test(filter)) {
+        add(filter, cell);
+      }
+    });
     return this;
   }
 
-  /** Drops the cells of other filters, which the manifest has disowned. */
-  TileRow keep(List<Plan.Filter> filters) {
-    cells.keySet().removeIf(hash -> filters.stream().noneMatch(filter -> filter.hash() == hash));
+  private void add(Plan.Filter filter, Cell cell) {
+    cells.merge(filter.hash(), cell, filter.halfLife() > 0 ? TileRow::addFading : Cell::plus);
+  }
+
+  private static Cell addFading(Cell a, Cell b) {
+    return Fading.of(a).plus(Fading.of(b)).toCell();
+  }
+
+  TileRow drop(Predicate<Plan.Filter> unwanted) {
+    cells.keySet().removeIf(hash -> unwanted.test(entity.filter(hash)));
     return this;
   }
 
-  long count(long filter) {
-    Cell cell = cells.get(filter);
-    return cell == null ? 0 : cell.count();
+  /** Drops the cells of a total whose events have all been taken back. */
+  TileRow dropSpent() {
+    return drop(filter -> {
+      Cell cell = cells.get(filter.hash());
+      return cell.count() <= 0 || filter.halfLife() > 0 && !filter.valued() && Fading.of(cell).total() <= 0;
+    });
+  }
+
+  /** Returns null if the filter has no events. */
+  Cell cell(long filter) {
+    return cells.get(filter);
   }
 
   boolean isEmpty() {

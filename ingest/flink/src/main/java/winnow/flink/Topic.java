@@ -10,10 +10,13 @@ import java.util.function.Predicate;
 import org.apache.kafka.clients.consumer.ConsumerConfig;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerConfig;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
+import org.apache.kafka.common.serialization.ByteArraySerializer;
 
-/** The topic of events, as the job reads it outside the Kafka source. */
+/** The topic of events, as the job reads and writes it outside the Kafka source. */
 record Topic(String name, Properties settings) implements Serializable {
   private static final Duration POLL = Duration.ofMillis(200);
   private static final Duration SILENCE = Duration.ofMinutes(1);
@@ -25,6 +28,13 @@ record Topic(String name, Properties settings) implements Serializable {
     all.put(ConsumerConfig.AUTO_OFFSET_RESET_CONFIG, "earliest");
     all.put(ConsumerConfig.FETCH_MAX_WAIT_MS_CONFIG, "10");
     return new KafkaConsumer<>(all, new ByteArrayDeserializer(), new ByteArrayDeserializer());
+  }
+
+  KafkaProducer<byte[], byte[]> producer() {
+    Properties all = new Properties();
+    all.putAll(settings);
+    all.put(ProducerConfig.LINGER_MS_CONFIG, "0");
+    return new KafkaProducer<>(all, new ByteArraySerializer(), new ByteArraySerializer());
   }
 
   TopicPartition partition(int number) {

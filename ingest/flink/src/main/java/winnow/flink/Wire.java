@@ -31,9 +31,11 @@ final class Wire {
     }
 
     Writer raw(byte[] more) {
-      for (byte b : more) {
-        octet(b);
+      if (size + more.length > bytes.length) {
+        bytes = Arrays.copyOf(bytes, 2 * (size + more.length));
       }
+      System.arraycopy(more, 0, bytes, size, more.length);
+      size += more.length;
       return this;
     }
 
@@ -68,6 +70,16 @@ final class Wire {
       return sized(value.getBytes(UTF_8));
     }
 
+    /** Writes the score of a list's entry. Most are small counts, which take a byte. */
+    Writer score(double value) {
+      boolean count = value >= 0 && value < 0x1p53 && value == Math.rint(value);
+      return count ? uvarint((long) value + 1) : octet(0).float64(value);
+    }
+
+    int size() {
+      return size;
+    }
+
     byte[] toBytes() {
       return Arrays.copyOf(bytes, size);
     }
@@ -92,6 +104,19 @@ final class Wire {
       return buffer.getLong();
     }
 
+    int fixed32() {
+      return buffer.getInt();
+    }
+
+    double score() {
+      long count = uvarint();
+      return count > 0 ? count - 1 : float64();
+    }
+
+    byte[] sized() {
+      return take(Math.toIntExact(uvarint()));
+    }
+
     double float64() {
       return buffer.getDouble();
     }
@@ -113,7 +138,7 @@ final class Wire {
     }
 
     String text() {
-      return new String(take(Math.toIntExact(uvarint())), UTF_8);
+      return new String(sized(), UTF_8);
     }
 
     byte[] rest() {

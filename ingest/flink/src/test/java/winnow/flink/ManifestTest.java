@@ -2,36 +2,20 @@ package winnow.flink;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
-import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
-/** Which changes of plan the job accepts, and what it keeps of the stored manifest. */
+/** What the job keeps of the stored manifest. */
 class ManifestTest {
   private static final String KEPT = "{'tiles':{'item':{'filters':[1,18446744073709551615],"
       + "'sizes':[1,5],'retention':{'1':9,'5':60},'horizon':0}},'tops':['t']}";
 
   private static Manifest manifest(String planned, byte[] stored) throws IOException {
-    Plan plan = new Plan(1, null, null, null, List.of(), null, List.of(), null, null, planned.replace('\'', '"'));
-    return new Manifest(plan, stored);
-  }
-
-  private static List<String> lacking(String from, String to) throws IOException {
-    return manifest(KEPT.replace(from, to), manifest(KEPT, null).encode(6000)).lacking();
-  }
-
-  @Test
-  void aPlanMayNeedLessThanIsKeptButNotMore() throws IOException {
-    assertEquals(List.of(), lacking("[1,18", "[18"));
-    assertEquals(List.of(), lacking("'5':60", "'5':30"));
-    assertEquals(List.of("a counter of item"), lacking("615]", "614]"));
-    assertEquals(List.of("a counter of item"), lacking("'5':60", "'5':61"));
-    assertEquals(List.of("a counter of item"), lacking("'horizon'", "'key':4,'horizon'"));
-    assertEquals(List.of("a counter of user"), lacking("item", "user"));
-    assertEquals(List.of("a top list"), lacking("'t'", "'u'"));
+    Plan plan = new Plan(2, null, null, null, List.of(), null, null, null, null, List.of(), null, null, null, null);
+    return new Manifest(plan, planned.replace('\'', '"'), stored);
   }
 
   @Test

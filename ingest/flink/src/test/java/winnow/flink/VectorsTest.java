@@ -12,6 +12,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.TreeMap;
@@ -45,6 +46,39 @@ class VectorsTest {
 
   private static Map<String, String> texts(JsonNode object) {
     return object.propertyStream().collect(Collectors.toMap(Map.Entry::getKey, field -> field.getValue().asText()));
+  }
+
+  private static String decimals(long[] ids) {
+    return LongStream.of(ids).mapToObj(Long::toUnsignedString).distinct().sorted().collect(Collectors.joining(" "));
+  }
+
+  @TestFactory
+  Stream<DynamicTest> weights() throws IOException {
+    return check("weights", in -> {
+      Fading weight = Fading.of(in.get("halfLife").asLong(), in.get("time").asLong(), in.get("value").asDouble());
+      return String.format(Locale.ROOT, "%d %.12e %.6f", weight.epoch(), weight.total(), weight.rank());
+    });
+  }
+
+  @TestFactory
+  Stream<DynamicTest> schedules() throws IOException {
+    return check("schedules", in -> {
+      Schedule.Times times = Schedule.Times.UNBOUNDED;
+      long item = Ids.of(in.get("item").asText());
+      List<String> shards = new ArrayList<>();
+      for (JsonNode step : in.get("steps")) {
+        times = times.after(new Message.Edit(Plan.ITEM, "", Map.of(), time(step, "published"), time(step, "expires"),
+            step.has("delete"), step.get("now").asLong()));
+        byte[] shard = Schedule.encode(times.equals(Schedule.Times.UNBOUNDED) ? Map.of() : Map.of(item, times));
+        assertEquals(times, Schedule.decode(shard).getOrDefault(item, Schedule.Times.UNBOUNDED));
+        shards.add(Schedule.name(Schedule.shardOf(item)) + " " + HEX.formatHex(shard));
+      }
+      return shards;
+    });
+  }
+
+  private static Long time(JsonNode step, String name) {
+    return step.has(name) ? step.get(name).asLong() : null;
   }
 
   @TestFactory
@@ -124,12 +158,13 @@ class VectorsTest {
   @TestFactory
   Stream<DynamicTest> lists() throws IOException {
     return check("lists", in -> {
-      Ranking list = new Ranking(in.get("minute").asLong(), new HashMap<>());
+      Ranking list = new Ranking(in.get("minute").asLong(), new ArrayList<>());
       Map<String, Integer> shards = new HashMap<>();
       texts(in.get("counts")).forEach((item, count) -> {
-        list.counts().put(Ids.of(item), Long.valueOf(count));
+        list.entries().add(new Ranking.Entry(Ids.of(item), Double.parseDouble(count)));
         shards.put(item, Ranking.shard(Ids.of(item)));
       });
+      list.entries().sort(null);
       assertEquals(list, Ranking.decode(list.encode()));
       return Map.of("list", HEX.formatHex(list.encode()), "shards", shards);
     });
@@ -155,10 +190,19 @@ class VectorsTest {
           out.put("bits", Long.toHexString(Double.doubleToRawLongBits(e.value())));
         }
       } else if (message instanceof Message.Edit edit) {
-        out.put(edit.entity(), edit.id());
+        out.put(edit.deletes() ? "delete" : edit.entity(), edit.id());
         edit.attributes().forEach((name, text) -> out.put("@" + name, text));
-      } else if (message instanceof Message.Erasure erasure) {
-        out.put("erase", erasure.user());
+        if (edit.expires() != null) {
+          out.put("expires", edit.expires());
+        }
+      } else if (message instanceof Message.Removal removal) {
+        out.put("erase", removal.user());
+        if (!removal.heir().isEmpty()) {
+          out.put("into", removal.heir());
+        }
+      } else if (message instanceof Message.SetEdit edit) {
+        out.putAll(Map.of("set", ListNames.set(edit.owner(), edit.kind()),
+            "add", decimals(edit.add()), "remove", decimals(edit.remove())));
       } else {
         out.put("dead", true);
       }
@@ -172,29 +216,38 @@ class VectorsTest {
     JsonNode vector = JSON.readTree(Path.of("testdata/vectors.json").toFile()).get("counting").get(0);
     JsonNode in = vector.get("in");
     Plan plan = JSON.treeToValue(vector.get("out").get("plan"), Plan.class);
+    Layout layout = Layout.choose(plan, new Layout.Stored(null, null, null), List.of(), 0);
+    Votes votes = new Votes(plan, layout);
+    Map<String, byte[]> standing = new HashMap<>();
     List<Hit> hits = new ArrayList<>();
     Map<String, List<Histories.View>> views = new HashMap<>();
     for (JsonNode e : in.get("events")) {
       Message.Event event = new Message.Event("", e.get("user").asText(), e.get("item").asText(),
           Records.fold(e.get("action").asText()), e.get("value").isNull() ? null : e.get("value").asDouble(),
           e.get("time").asLong(), 0);
-      Hit.direct(plan, event, new ListCollector<>(hits));
+      Deed deed = Deed.of(event, Ids.of(event.user()), Build.ALL_PARTS);
+      Hit.direct(plan, deed, new ListCollector<>(hits));
+      Votes.Vote[] own = votes.decode(standing.get(event.user() + " " + event.item()));
+      votes.cast(own, votes.of(event, Build.ALL_PARTS),
+          swing -> Hit.direct(plan, swing.by(deed.user(), deed.item(), 0), new ListCollector<>(hits)));
+      standing.put(event.user() + " " + event.item(), votes.encode(own));
       Wire.Writer parcel = Wire.Writer.versioned();
-      Parcels.pack(event, parcel);
+      Parcels.pack(deed, parcel);
       Map<String, String> attributes = texts(in.get("items").path(event.item()));
       Parcels.unpack(plan, new Parcels.Labelled(attributes, parcel.toBytes()), new ListCollector<>(hits));
-      views.computeIfAbsent(event.user(), user -> new ArrayList<>()).addAll(Histories.Past.of(plan, event).views());
+      views.computeIfAbsent(event.user(), user -> new ArrayList<>()).addAll(Histories.views(plan, event));
     }
 
     Map<String, byte[]> totals = new HashMap<>();
     Map<String, String> rows = new TreeMap<>();
     for (Hit hit : hits) {
       Plan.Entity entity = plan.entity(hit.entity());
-      TileRow gain = new TileRow().add(entity.filters(), hit.action(), hit.value());
-      Combiner.spread(entity, Map.of(hit.minute(), gain), Tile.minute(in.get("now").asLong())).forEach((key, row) -> {
+      Map<Combiner.Slot, TileRow> gain = Map.of(
+          new Combiner.Slot(Tile.minute(hit.deed().time()), hit.deed().basis()), new TileRow(entity).add(hit.deed()));
+      Combiner.spread(entity, layout, gain, Tile.minute(in.get("now").asLong())).forEach((key, row) -> {
         Tile tile = Tile.ofKey(key);
         String name = hit.entity() + " " + Long.toUnsignedString(hit.id()) + " " + tile.size() + " " + tile.start();
-        byte[] total = totals.merge(name, row, (a, b) -> new TileRow().add(a).add(b).encode());
+        byte[] total = totals.merge(name, row, (a, b) -> new TileRow(entity).add(a).add(b).dropSpent().encode());
         long expires = tile.size() == 0 ? 0 : tile.expires(entity.retention().get(tile.size()));
         rows.put(name, HEX.formatHex(total) + " " + expires);
       });
