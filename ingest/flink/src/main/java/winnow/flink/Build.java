@@ -13,7 +13,7 @@ import java.util.Set;
  * @param planned the manifest of the plan, which may not change until the build is done
  * @param offer the manifest of the old parts, as JSON
  * @param kept the old parts of the tiles, by entity
- * @param extents the records to count; none if no tile has new parts
+ * @param extents the records to read, which may be none
  */
 record Build(long began, String planned, String offer, Map<String, Kept> kept, List<Extent> extents, boolean done)
     implements Serializable {

@@ -64,7 +64,10 @@ record Layout(
     if (!counted && held.stream().anyMatch(extent -> extent.from() > 0)) {
       LOG.warn("The new counters will lack the events that Kafka has already deleted");
     }
-    Build build = new Build(now, plan.manifest(), offer(plan, manifest, kept), kept, counted ? List.of() : held, false);
+    // A user's rows in a paired entity can be found, and so deleted, only through the items of their events.
+    boolean untraced = first && last.lacksNotes() && plan.entities().stream().anyMatch(Plan.Entity::paired);
+    List<Build.Extent> extents = counted && !untraced ? List.of() : held;
+    Build build = new Build(now, plan.manifest(), offer(plan, manifest, kept), kept, extents, false);
     return last.next(plan, manifest, build);
   }
 
