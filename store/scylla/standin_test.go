@@ -163,8 +163,11 @@ func (c *standIn) giveTablets(t *testing.T, keyspace string) {
 // announceScylla answers OPTIONS as a node with one shard does. The fork tells ScyllaDB by that.
 func announceScylla(r *request) {
 	options := [][2]string{
-		{"SCYLLA_SHARD", "0"}, {"SCYLLA_NR_SHARDS", "1"}, {"SCYLLA_SHARDING_IGNORE_MSB", "12"},
-		{"SCYLLA_PARTITIONER", "org.apache.cassandra.dht.Murmur3Partitioner"}, {"SCYLLA_SHARDING_ALGORITHM", "biased-token-round-robin"},
+		{"SCYLLA_SHARD", "0"},
+		{"SCYLLA_NR_SHARDS", "1"},
+		{"SCYLLA_SHARDING_IGNORE_MSB", "12"},
+		{"SCYLLA_PARTITIONER", "org.apache.cassandra.dht.Murmur3Partitioner"},
+		{"SCYLLA_SHARDING_ALGORITHM", "biased-token-round-robin"},
 		{"CQL_VERSION", "3.3.1"},
 	}
 	body := binary.BigEndian.AppendUint16(nil, uint16(len(options)))
