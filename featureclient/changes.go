@@ -28,8 +28,9 @@ type Changes struct {
 	// Tiles are in order of their stamps.
 	Tiles      []ChangedTiles
 	Attributes []ChangedAttributes
-	// Lists has the names of the lists that were written or deleted.
-	Lists []string
+	// Lists has the xxHash64 of the name of each list that was written or deleted. The names
+	// themselves would keep the ids of deleted users in the log.
+	Lists []uint64
 }
 
 // ChangedTiles are the tiles of one id that were written together.

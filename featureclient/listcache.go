@@ -1,13 +1,13 @@
 package featureclient
 
 import (
-	"hash/maphash"
 	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/winnowfeed/winnow/internal/ranking"
@@ -17,6 +17,7 @@ import (
 type cachedList struct {
 	ranking.List
 	lease
+	name string
 	// hash is that of the stored bytes.
 	hash uint64
 	// rescored is the list as of a later minute. It lasts until the list changes.
@@ -30,10 +31,9 @@ type cachedList struct {
 // version has not moved since before the load. Names share a fixed set of versions.
 type listCache struct {
 	limit int
-	seed  maphash.Seed
 
 	mu       sync.Mutex
-	lru      *simplelru.LRU[string, *cachedList]
+	lru      *simplelru.LRU[uint64, *cachedList] // by the xxHash64 of the name, which is what the log has
 	bytes    int
 	versions [4096]listVersion
 }
@@ -43,19 +43,19 @@ type listCache struct {
 type listVersion struct{ writes, changes uint64 }
 
 func newListCache(limit int) *listCache {
-	c := &listCache{limit: limit, seed: maphash.MakeSeed()}
+	c := &listCache{limit: limit}
 	// NewLRU fails only for a size below 1.
-	c.lru, _ = simplelru.NewLRU(math.MaxInt, func(name string, l *cachedList) { c.bytes -= weigh(name, l) })
+	c.lru, _ = simplelru.NewLRU(math.MaxInt, func(_ uint64, l *cachedList) { c.bytes -= l.weight() })
 	return c
 }
 
-func weigh(name string, l *cachedList) int {
+func (l *cachedList) weight() int {
 	const overhead, entry = 192, 16
-	return overhead + len(name) + entry*len(l.Entries)
+	return overhead + len(l.name) + entry*len(l.Entries)
 }
 
-func (c *listCache) version(name string) *listVersion {
-	return &c.versions[maphash.String(c.seed, name)%uint64(len(c.versions))]
+func (c *listCache) version(key uint64) *listVersion {
+	return &c.versions[key%uint64(len(c.versions))]
 }
 
 // A miss is a list that get did not find.
@@ -69,7 +69,8 @@ func (c *listCache) get(names []string, into []*cachedList, now time.Duration) (
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, name := range names {
-		if l, ok := c.lru.Get(name); ok {
+		key := xxhash.Sum64String(name)
+		if l, ok := c.lru.Get(key); ok && l.name == name {
 			usable, renew := l.check(now)
 			if usable {
 				into[i] = l
@@ -78,30 +79,30 @@ func (c *listCache) get(names []string, into []*cachedList, now time.Duration) (
 				continue
 			}
 		}
-		misses = append(misses, miss{i, *c.version(name)})
+		misses = append(misses, miss{i, *c.version(key)})
 	}
 	return misses
 }
 
 // put caches the lists that were loaded for misses. If the log is followed, a built-in list that
 // it has not named meanwhile needs no lease.
-func (c *listCache) put(names []string, lists []*cachedList, misses []miss, followed bool) {
+func (c *listCache) put(lists []*cachedList, misses []miss, followed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, m := range misses {
-		name, list := names[m.index], lists[i]
-		if c.version(name).writes != m.version.writes {
+		list, key := lists[i], xxhash.Sum64String(lists[i].name)
+		if c.version(key).writes != m.version.writes {
 			continue
 		}
-		if followed && reserved(name) && *c.version(name) == m.version {
+		if followed && reserved(list.name) && *c.version(key) == m.version {
 			list.refresh, list.expires = 0, 0
 		}
-		if old, ok := c.lru.Peek(name); ok && old.hash == list.hash {
+		if old, ok := c.lru.Peek(key); ok && old.hash == list.hash {
 			list.rescored.Store(old.rescored.Load())
 		}
-		c.lru.Remove(name)
-		c.lru.Add(name, list)
-		c.bytes += weigh(name, list)
+		c.lru.Remove(key)
+		c.lru.Add(key, list)
+		c.bytes += list.weight()
 	}
 	for c.bytes > max(c.limit, 0) {
 		c.lru.RemoveOldest()
@@ -110,13 +111,13 @@ func (c *listCache) put(names []string, lists []*cachedList, misses []miss, foll
 
 // outdate has grant limit the life of lists that another process has changed. One that is used
 // before then is read again in the background.
-func (c *listCache) outdate(names []string, grant func(*lease)) {
-	// Requests need the lock too, so a long run of names lets go of it now and then.
-	for some := range slices.Chunk(names, 256) {
+func (c *listCache) outdate(keys []uint64, grant func(*lease)) {
+	// Requests need the lock too, so a long run of keys lets go of it now and then.
+	for some := range slices.Chunk(keys, 256) {
 		c.mu.Lock()
-		for _, name := range some {
-			c.version(name).changes++
-			if l, ok := c.lru.Peek(name); ok && l.expires == 0 {
+		for _, key := range some {
+			c.version(key).changes++
+			if l, ok := c.lru.Peek(key); ok && l.expires == 0 {
 				grant(&l.lease)
 			}
 		}
@@ -135,7 +136,8 @@ func (c *listCache) forget(names []string) {
 		}
 	}
 	for _, name := range names {
-		c.lru.Remove(name)
-		c.version(name).writes++
+		key := xxhash.Sum64String(name)
+		c.lru.Remove(key)
+		c.version(key).writes++
 	}
 }

@@ -147,13 +147,13 @@ func (c *Client) readLists(ctx context.Context, names []string, misses []miss) (
 	}
 	lists := make([]*cachedList, len(misses))
 	for i, name := range missing {
-		lists[i] = &cachedList{hash: xxhash.Sum64(blobs[i])}
+		lists[i] = &cachedList{name: name, hash: xxhash.Sum64(blobs[i])}
 		if lists[i].List, err = ranking.Decode(name, blobs[i]); err != nil {
 			return nil, err
 		}
 		c.grant(&lists[i].lease, began)
 	}
-	c.lists.put(names, lists, misses, followed)
+	c.lists.put(lists, misses, followed)
 	return lists, nil
 }
 

@@ -102,22 +102,22 @@ func (s *Store) logChanges(ctx context.Context, entries [][]byte) error {
 // Tiles go with their rows, which are small. The rest is only named.
 func encodeChanges(tiles []*featureclient.TileRow, u featureclient.Update, stamp int64) (entries [][]byte) {
 	var entry []byte
-	begin := func(kind byte, name string) {
+	begin := func(kind byte) {
 		if len(entry) > entryBytes {
 			entries, entry = append(entries, entry), nil
 		}
 		if entry == nil {
 			entry = []byte{wire.Version}
 		}
-		entry = wire.AppendString(append(entry, kind), name)
+		entry = append(entry, kind)
 	}
 	for rows := tiles; len(rows) > 0; {
 		first, n := rows[0], 1
 		for n < len(rows) && compareIDs(first, rows[n]) == 0 {
 			n++
 		}
-		begin(tilesRecord, first.Entity)
-		entry = binary.LittleEndian.AppendUint64(entry, uint64(first.ID))
+		begin(tilesRecord)
+		entry = binary.LittleEndian.AppendUint64(wire.AppendString(entry, first.Entity), uint64(first.ID))
 		entry = binary.AppendUvarint(binary.AppendVarint(entry, stamp), uint64(n))
 		for _, t := range rows[:n] {
 			key, _ := tileKey(t.Tile) // It has been stored.
@@ -126,11 +126,13 @@ func encodeChanges(tiles []*featureclient.TileRow, u featureclient.Update, stamp
 		rows = rows[n:]
 	}
 	for _, a := range u.Attributes {
-		begin(attributesRecord, a.Entity)
-		entry = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(entry, uint64(a.ID)), xxhash.Sum64(a.Row))
+		begin(attributesRecord)
+		entry = binary.LittleEndian.AppendUint64(wire.AppendString(entry, a.Entity), uint64(a.ID))
+		entry = binary.LittleEndian.AppendUint64(entry, xxhash.Sum64(a.Row))
 	}
 	for name := range u.Lists {
-		begin(listRecord, name)
+		begin(listRecord)
+		entry = binary.LittleEndian.AppendUint64(entry, xxhash.Sum64String(name))
 	}
 	if entry != nil {
 		entries = append(entries, entry)
@@ -141,15 +143,17 @@ func encodeChanges(tiles []*featureclient.TileRow, u featureclient.Update, stamp
 // decodeChanges adds the records of an entry to changes, which then refer to its bytes.
 func decodeChanges(changes *featureclient.Changes, entry []byte) error {
 	r := wire.Open(entry)
-	var name string
-	for r.More() {
-		kind := r.Uvarint()
-		if text := r.Bytes(); string(text) != name { // Most records have the entity of the one before.
-			name = string(text)
+	var last string
+	entity := func() string {
+		if text := r.Bytes(); string(text) != last { // Most records have the entity of the one before.
+			last = string(text)
 		}
-		switch kind {
+		return last
+	}
+	for r.More() {
+		switch r.Uvarint() {
 		case tilesRecord:
-			change := featureclient.ChangedTiles{Entity: name, ID: pipeline.ID(r.Uint64()), Stamp: r.Varint()}
+			change := featureclient.ChangedTiles{Entity: entity(), ID: pipeline.ID(r.Uint64()), Stamp: r.Varint()}
 			n := r.Count()
 			change.Tiles, change.Rows = make([]featureclient.Tile, n), make([][]byte, n)
 			for i := range n {
@@ -157,9 +161,9 @@ func decodeChanges(changes *featureclient.Changes, entry []byte) error {
 			}
 			changes.Tiles = append(changes.Tiles, change)
 		case attributesRecord:
-			changes.Attributes = append(changes.Attributes, featureclient.ChangedAttributes{Entity: name, ID: pipeline.ID(r.Uint64()), Hash: r.Uint64()})
+			changes.Attributes = append(changes.Attributes, featureclient.ChangedAttributes{Entity: entity(), ID: pipeline.ID(r.Uint64()), Hash: r.Uint64()})
 		case listRecord:
-			changes.Lists = append(changes.Lists, name)
+			changes.Lists = append(changes.Lists, r.Uint64())
 		default:
 			r.Fail()
 		}

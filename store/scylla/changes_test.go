@@ -136,9 +136,9 @@ func (f *following) wantQueries(tiles, attributes int64) {
 	}
 }
 
-func (f *following) exec(cql string, values ...any) {
+func (f *following) exec(cql string) {
 	f.Helper()
-	check(f.T, f.session.Query(strings.ReplaceAll(cql, "KEYSPACE", f.cfg.Keyspace), values...).Exec())
+	check(f.T, f.session.Query(strings.ReplaceAll(cql, "KEYSPACE", f.cfg.Keyspace)).Exec())
 }
 
 func TestIntegrationReplicaReadsEachRowOnce(t *testing.T) {

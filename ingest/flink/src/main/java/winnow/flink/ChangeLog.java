@@ -1,5 +1,6 @@
 package winnow.flink;
 
+import java.nio.charset.StandardCharsets;
 import java.security.SecureRandom;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -32,7 +33,7 @@ final class ChangeLog {
   }
 
   void list(String name) {
-    record(LIST).text(name);
+    record(LIST).fixed(Ids.hash(name.getBytes(StandardCharsets.UTF_8)), 8);
   }
 
   /** Returns the entries that have gathered, and forgets them. The time is in Unix milliseconds. */
