@@ -76,7 +76,7 @@ func (s *state) recallArrears(ctx context.Context) error {
 		u.firstItem = min(u.firstItem, owed.FirstItem)
 		for _, e := range s.Entities {
 			for id, minutes := range owed.Minutes[e.Name] {
-				all := append(minutes, u.minutes[rowKey{e, id}]...)
+				all := slices.Concat(minutes, u.minutes[rowKey{e, id}])
 				slices.Sort(all)
 				u.minutes[rowKey{e, id}] = slices.Compact(all)
 			}
