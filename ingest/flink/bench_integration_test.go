@@ -116,6 +116,7 @@ rest.address: 127.0.0.1
 rest.bind-address: 127.0.0.1
 rest.port: %d
 web.timeout: 120000
+metrics.fetcher.update-interval: 1000
 pekko.ask.timeout: 120s
 execution.checkpointing.dir: file://%s/checkpoints
 taskmanager.host: 127.0.0.1

@@ -244,9 +244,13 @@ func (j job) stop() string {
 // metric returns the highest value among the subtasks, or -1 if there is none yet.
 func (j job) metric(name string) float64 {
 	highest := -1.0
-	var details struct{ Vertices []struct{ ID string } }
+	var details struct{ Vertices []struct{ ID, Name string } }
 	j.get("/jobs/"+j.id, &details)
+	operator, _, _ := strings.Cut(strings.ReplaceAll(name, "__", ": "), ".")
 	for _, v := range details.Vertices {
+		if !strings.Contains(v.Name, operator) {
+			continue
+		}
 		var metrics []struct{ Max float64 }
 		j.get("/jobs/"+j.id+"/vertices/"+v.ID+"/subtasks/metrics?agg=max&get="+name, &metrics)
 		for _, m := range metrics {

@@ -36,7 +36,7 @@ func (st staging) config(parts []part, act int) string {
 	for _, p := range parts {
 		events, counters, lists = append(events, p.events...), append(counters, p.counters...), append(lists, p.lists...)
 		if act == lastAct {
-			counters = append(counters, p.addedCounters...)
+			counters, lists = append(counters, p.addedCounters...), append(lists, p.addedLists...)
 		}
 	}
 	if st.fading {
@@ -50,7 +50,7 @@ func (st staging) config(parts []part, act int) string {
 // and the job into another. The Go clients must then read the same from both.
 //
 // The job runs at parallelism 2. Before the last act it is stopped with a savepoint, and goes on
-// at parallelism 1 with more counters.
+// at parallelism 1 with more counters and lists.
 func compareWriters(t *testing.T, shared servers, flink *cluster, st staging) {
 	chosen := regexp.MustCompile(*onlyParts)
 	parts := slices.DeleteFunc(scenario(), func(p part) bool { return !p.essential && !chosen.MatchString(p.name) })
@@ -79,7 +79,7 @@ func compareWriters(t *testing.T, shared servers, flink *cluster, st staging) {
 
 	play(1)
 	byGo.countInGo(ledger)
-	first.await("the end of the topic", byJob.consumed)
+	byJob.catchUp(first)
 	savepoint := first.stop()
 
 	byGo.configure(goSections + st.config(parts, lastAct))

@@ -25,8 +25,8 @@ type part struct {
 	name      string
 	essential bool // Other parts read what it plays.
 
-	// What it adds to the config. The added counters come only with the last act.
-	events, counters, lists, addedCounters []string
+	// What it adds to the config. What is "added" comes only with the last act.
+	events, counters, lists, addedCounters, addedLists []string
 
 	play func(*player)
 	read func(*reader)
@@ -225,6 +225,15 @@ func listParts() []part {
 			r.listsBy("likes_1d", "genres", crowdGenres...)
 		},
 		expect: map[string]string{"events_all in la": `^\[\]$`, "events_all in cy": `^\[translated=1\]$`},
+	}, {
+		name:          "added_lists_by_attribute",
+		addedCounters: []string{"{name: rated, actions: [rate], ranked: true}"},
+		addedLists:    []string{"{by: author, of: [newest, events_7d, rated]}"},
+		read: func(r *reader) {
+			for _, of := range []string{"newest", "events_7d", "rated"} {
+				r.listsBy(of, "author", crowdAuthors...)
+			}
+		},
 	}, {
 		name: "sets",
 		play: func(p *player) {

@@ -82,15 +82,33 @@ func (s *site) features() *featureclient.Client {
 }
 
 // consumed reports whether the group's offsets have reached the end of the topic.
-func (s *site) consumed() bool {
-	admin := kadm.NewClient(s.client)
+func (s *site) consumed() bool { return len(s.uncommitted()) == 0 }
+
+// uncommitted returns the end of each partition that the group's offsets have not reached.
+func (s *site) uncommitted() map[int32]int64 {
+	admin, ends := kadm.NewClient(s.client), map[int32]int64{}
 	committed, _ := admin.FetchOffsets(s.Context(), s.kafka.Group) // none, until there is a group
 	for partition, end := range must(admin.ListEndOffsets(s.Context(), s.kafka.Topic))[s.kafka.Topic] {
 		if committed[s.kafka.Topic][partition].At < end.Offset {
-			return false
+			ends[partition] = end.Offset
 		}
 	}
-	return true
+	return ends
+}
+
+// catchUp waits until the job has read the whole topic. It asks the job too, because on a quiet
+// topic the group's offsets can be 10 seconds behind.
+func (s *site) catchUp(j job) {
+	s.Helper()
+	j.await("the end of the topic", func() bool {
+		for partition, end := range s.uncommitted() {
+			last := j.metric(fmt.Sprintf("Source__events.KafkaSourceReader.topic.%s.partition.%d.currentOffset", s.kafka.Topic, partition))
+			if int64(last)+1 < end {
+				return false
+			}
+		}
+		return true
+	})
 }
 
 func (s *site) owner() ingest.Owner { return must(s.store.ReadOwner(s.Context())) }
@@ -108,11 +126,11 @@ func (s *site) checkpoints(j job, n int64) {
 	})
 }
 
-// settle waits until all that was published is stored. Kafka hears of a checkpoint
-// before its writes, which are done by the time that two later ones are.
+// settle waits until all that was published is stored. A checkpoint's writes are done by the time
+// that two later ones have completed.
 func (s *site) settle(j job) {
 	s.Helper()
-	j.await("the end of the topic", s.consumed)
+	s.catchUp(j)
 	s.checkpoints(j, 3)
 }
 

@@ -83,9 +83,7 @@ func (t truth) wrongCounts(s *site) (faults []string) {
 	features, now := s.features(), time.Now()
 	counters := map[string][]featureclient.Counter{}
 	for _, c := range features.Schema().Counters {
-		if !c.OncePerUser { // BUILTIN
-			counters[c.Entity] = append(counters[c.Entity], c)
-		}
+		counters[c.Entity] = append(counters[c.Entity], c)
 	}
 	for entity, defs := range counters {
 		groups := t.group(entity)
