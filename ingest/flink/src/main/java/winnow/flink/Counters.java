@@ -5,6 +5,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -24,12 +25,20 @@ final class Counters extends Committer<Tally, Tally, Items.News> {
   /** Keeps a tile for readers whose clocks are behind. */
   private static final Duration GRACE = Duration.ofMinutes(5);
   private static final Duration MAX_TTL = Duration.ofDays(5 * 365);
+  /** The most items whose rows are kept on the heap. */
+  private static final int REMEMBERED = 20_000;
 
   private final Plan plan;
   private final Layout layout;
   /** The generation of the last build for which the id's tiles were made ready. */
   private transient ValueState<Integer> readied;
   private transient Scorer scorer;
+  /**
+   * The rows of the items that have changed in the scorer's minute, the latest last. They include every tile that the
+   * scorer needs and the item has, so an item that keeps changing is read once a minute and not once a checkpoint.
+   * Only this operator writes an item's tiles, which is not so of a user's.
+   */
+  private transient Map<Long, Map<Long, byte[]>> lately;
   private transient Histogram freshness;
 
   Counters(Plan plan, Layout layout, Store.Address address) {
@@ -41,6 +50,7 @@ final class Counters extends Committer<Tally, Tally, Items.News> {
   @Override
   public void open() throws Exception {
     super.open();
+    lately = new LinkedHashMap<>();
     readied = getRuntimeContext().getState(new ValueStateDescriptor<>("readied", Types.INT));
     freshness = getMetricGroup().addGroup("winnow")
         .histogram("freshnessMillis", new DescriptiveStatisticsHistogram(4096));
@@ -54,12 +64,21 @@ final class Counters extends Committer<Tally, Tally, Items.News> {
     Set<Long> changed = new HashSet<>();
     gains.forEach(gain -> changed.addAll(gain.rows().keySet()));
     Set<Long> needed = new HashSet<>(changed);
-    scorer = Scorer.current(plan, scorer);
-    Scorer scoring = scorer;
-    if (isItem) {
+    Scorer scoring = Scorer.current(plan, scorer);
+    if (scoring != scorer) {
+      scorer = scoring;
+      lately.clear();
+    }
+    Map<Long, byte[]> remembered = isItem ? lately.remove(id) : null;
+    if (remembered != null) {
+      scoring.tiles().forEach(needed::remove);
+    } else if (isItem) {
       needed.addAll(scoring.tiles());
     }
-    Map<Long, byte[]> known = unwritten == null ? Map.of() : unwritten.rows();
+    Map<Long, byte[]> known = remembered == null ? new HashMap<>() : remembered;
+    if (unwritten != null) {
+      known.putAll(unwritten.rows());
+    }
     needed.removeAll(known.keySet());
     boolean readies = layout.building() && layout.build().recounts(entity)
         && !Objects.equals(readied.value(), layout.generation());
@@ -67,8 +86,8 @@ final class Counters extends Committer<Tally, Tally, Items.News> {
         ? store().readAllTiles(entity.name(), id)
         : store().readTiles(entity.name(), id, List.copyOf(needed));
     return () -> {
+      read.get().forEach(known::putIfAbsent);
       Map<Long, TileRow> rows = new HashMap<>();
-      read.get().forEach((tile, row) -> rows.put(tile, new TileRow(entity).add(row)));
       known.forEach((tile, row) -> rows.put(tile, new TileRow(entity).add(row)));
       boolean named = rows.containsKey(Tile.ALL_TIME.key());
       if (readies) {
@@ -84,10 +103,22 @@ final class Counters extends Committer<Tally, Tally, Items.News> {
       changed.forEach(tile -> totals.put(tile, rows.get(tile).dropSpent().encode()));
       if (isItem) {
         output.collect(new StreamRecord<>(Items.News.scored(id, scoring.scores(rows), scoring.minute())));
+        known.putAll(totals);
+        remember(id, known, scoring);
       }
       long received = gains.stream().mapToLong(Tally::received).min().orElseThrow();
       return totals.isEmpty() && name == null ? null : new Tally(entity.name(), id, name, received, totals);
     };
+  }
+
+  /** Keeps an item's rows for its next change, unless the minute has passed since they were asked for. */
+  private void remember(long item, Map<Long, byte[]> rows, Scorer scoring) {
+    if (scoring == scorer) {
+      lately.put(item, rows);
+    }
+    if (lately.size() > REMEMBERED) {
+      lately.remove(lately.keySet().iterator().next());
+    }
   }
 
   /**
