@@ -98,9 +98,7 @@ func (l *load) wrongCounts() []string {
 	for i := range ids {
 		ids[i] = pipeline.ID(i)
 	}
-	got := pipeline.Data{Name: "events_1d"}
-	must(0, l.features().Read(l.Context(), "item", ids, time.Now(), &got))
-	if !slices.Equal(got.Floats, l.counts[:]) {
+	if !slices.Equal(readAll(l.site, "item", ids, time.Now(), "events_1d")[0], l.counts[:]) {
 		return []string{"the stored counts are not those of the events"}
 	}
 	return nil

@@ -21,7 +21,7 @@ import (
 	"github.com/winnowfeed/winnow/store/storetest"
 )
 
-var onlyParts = flag.String("parts", "top_lists", "play only the parts of the scenario whose names match this `regexp`")
+var onlyParts = flag.String("parts", "", "play only the parts of the scenario whose names match this `regexp`")
 
 // A staging is one way to play the scenario.
 type staging struct {
@@ -103,6 +103,7 @@ func compareWriters(t *testing.T, shared servers, flink *cluster, st staging) {
 			}
 		})
 	}
+	t.Run("open_replica", func(t *testing.T) { checkOpenReplica(t, byJob, second) })
 	for _, s := range []*site{byGo, byJob} {
 		if letter := s.firstDeadLetter(); letter != "" {
 			t.Errorf("%s has a dead letter: %s", s.kafka.DeadLetterTopic, letter)

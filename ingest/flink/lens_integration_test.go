@@ -18,11 +18,15 @@ import (
 	"github.com/winnowfeed/winnow/internal/testrig/testproc"
 )
 
-// A lens is MovieLens as events, with its 22 years squeezed into the last 40 days.
+// A lens is the ratings of MovieLens's first users as events, with its 22 years squeezed into the
+// last 40 days.
 type lens struct {
 	truth
 	sendings []sending // the events shuffled, and a tenth of them again
 }
+
+// lensRatings is as many as a busy machine gets through in a few minutes.
+const lensRatings = 20_000
 
 type sending struct {
 	ingest.Event
@@ -40,18 +44,19 @@ func readLens(t testing.TB) lens {
 		}
 		return id
 	}
-	l := lens{truth: truth{genres: map[string]string{}}}
+	l, genres := lens{truth: truth{genres: map[string]string{}}}, map[string]string{}
 	for _, row := range rows("movies.csv") {
-		l.genres[item(row[0])] = row[2]
+		genres[item(row[0])] = row[2]
 	}
 	const first, last = 828124615, 1537799250
 	rng, now := rand.New(rand.NewPCG(7, 0)), time.Now()
-	for i, row := range rows("ratings.csv") {
+	for i, row := range rows("ratings.csv")[:lensRatings] {
 		age := (last - must(strconv.ParseFloat(row[3], 64))) / (last - first) * float64(40*24*time.Hour)
 		e := ingest.Event{
 			User: row[0], Item: item(row[1]), Time: now.Add(-time.Duration(age)).Truncate(time.Millisecond),
 			Value: must(strconv.ParseFloat(row[2], 64)), HasValue: true,
 		}
+		l.genres[e.Item] = genres[e.Item]
 		e.Action = [...]string{"hate", "hate", "view", "view", "like", "like"}[int(e.Value)]
 		if i%3 > 0 { // the rest are known by their fields
 			e.ID = strconv.Itoa(i)

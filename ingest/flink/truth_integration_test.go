@@ -90,13 +90,12 @@ func (t truth) wrongCounts(s *site) (faults []string) {
 		if entity == "user+item" { // most pairs have nothing to count, so a sample of those will do
 			maps.DeleteFunc(groups, func(id pipeline.ID, events []*ingest.Event) bool { return events[0].Action != "hate" && id%100 > 0 })
 		}
-		ids, columns := slices.Sorted(maps.Keys(groups)), make([]*pipeline.Data, len(defs))
+		ids, names := slices.Sorted(maps.Keys(groups)), make([]string, len(defs))
 		for i, c := range defs {
-			columns[i] = &pipeline.Data{Name: c.Name, Type: pipeline.TypeFloat}
+			names[i] = c.Name
 		}
-		must(0, features.Read(s.Context(), entity, ids, now, columns...))
-		for i, c := range defs {
-			faults = append(faults, wrongValues(s, c, ids, columns[i].Floats, groups, now)...)
+		for i, values := range readAll(s, entity, ids, now, names...) {
+			faults = append(faults, wrongValues(s, defs[i], ids, values, groups, now)...)
 		}
 	}
 	items := slices.Collect(maps.Keys(t.genres))
@@ -104,6 +103,23 @@ func (t truth) wrongCounts(s *site) (faults []string) {
 		faults = append(faults, "the names of items differ")
 	}
 	return faults
+}
+
+// readAll returns the values of some counters for many ids. It asks for a few at a time, so that
+// no read times out on a busy machine.
+func readAll(s *site, entity string, ids []pipeline.ID, now time.Time, names ...string) [][]float64 {
+	features, values := s.features(), make([][]float64, len(names))
+	for some := range slices.Chunk(ids, 200) {
+		columns := make([]*pipeline.Data, len(names))
+		for i, name := range names {
+			columns[i] = &pipeline.Data{Name: name, Type: pipeline.TypeFloat}
+		}
+		must(0, features.Read(s.Context(), entity, some, now, columns...))
+		for i, column := range columns {
+			values[i] = append(values[i], column.Floats...)
+		}
+	}
+	return values
 }
 
 // wrongValues returns the first fault in the values of a counter, or else in its top list.
