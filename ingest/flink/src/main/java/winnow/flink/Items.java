@@ -154,7 +154,7 @@ final class Items extends Keeper<Items.News, Rankings.Placing> {
   private void place(long item, Facts was, Facts now) {
     boolean afresh = was.fingerprint != fingerprint;
     double seconds = now.date == NO_DATE || now.date == LONG_AGO ? Scorer.UNRANKED : (now.date >> 1) / 1000.0;
-    Rankings.Placing newest = new Rankings.Placing(ListNames.NEWEST, Rankings.NEWEST, item, seconds, 0);
+    Rankings.Placing newest = new Rankings.Placing(ListNames.NEWEST, item, seconds, 0);
     place(ListNames.NEWEST, newest, afresh || now.date != was.date, was, now);
     for (int i = 0; i < plan.tops().size(); i++) {
       Plan.Top top = plan.tops().get(i);
@@ -162,7 +162,7 @@ final class Items extends Keeper<Items.News, Rankings.Placing> {
       boolean changed = now.scores != null && (afresh || was.scores == null || Double.compare(score, was.scores[i]) != 0
           || top.window() > 0 && now.minute != was.minute && !Double.isNaN(score));
       Rankings.Placing placing =
-          new Rankings.Placing(ListNames.shard(top, item), i, item, score, top.window() > 0 ? now.minute : 0);
+          new Rankings.Placing(ListNames.shard(top, item), item, score, top.window() > 0 ? now.minute : 0);
       place(top.name(), placing, changed, was, now);
     }
   }

@@ -59,7 +59,7 @@ final class Leaders {
     return out.toBytes();
   }
 
-  /** Returns the leaders in order. The list is the first of them. */
+  /** Returns the leaders in order. The list is the first of them, and they are more than that if the members are. */
   List<Standing> all() {
     return Collections.unmodifiableList(leaders);
   }
@@ -98,7 +98,7 @@ final class Leaders {
     while (leaders.size() > capacity || !leaders.isEmpty() && !leads(leaders.get(leaders.size() - 1))) {
       demote(leaders.remove(leaders.size() - 1));
     }
-    if (leaders.size() < limit && bound != null) {
+    if (leaders.size() <= limit && bound != null) {
       refill();
     }
   }

@@ -13,9 +13,6 @@ import org.apache.flink.api.common.state.ValueState;
 
 /** Keeps the newest list, the shards of the top lists and the lists by attribute. Its key is a list's name. */
 final class Rankings extends Keeper<Rankings.Placing, Void> {
-  /** Stands for the newest list where the index of a top list would be. */
-  static final int NEWEST = -1;
-
   private static final long serialVersionUID = 1;
 
   private final Plan plan;
@@ -30,12 +27,11 @@ final class Rankings extends Keeper<Rankings.Placing, Void> {
   /**
    * An item's score in a list, or {@link Scorer#UNRANKED}.
    *
-   * @param top the index in the plan of the top list that this is a part of
    * @param minute in which the score is true, if it is for a window, and otherwise 0
    */
-  public record Placing(String list, int top, long item, double score, long minute) {
+  public record Placing(String list, long item, double score, long minute) {
     Placing in(String other, double itsScore) {
-      return new Placing(other, top, item, itsScore, minute);
+      return new Placing(other, item, itsScore, minute);
     }
   }
 
@@ -64,10 +60,18 @@ final class Rankings extends Keeper<Rankings.Placing, Void> {
   }
 
   @Override
+  boolean revisits() {
+    return true;
+  }
+
+  @Override
   Callable<Writes> settle(List<Placing> placings, Writes unwritten) throws Exception {
     String name = key();
-    int top = placings.get(0).top;
-    boolean windowed = top != NEWEST && plan.tops().get(top).window() > 0;
+    Plan.Top top = topOf(name);
+    boolean windowed = top != null && top.window() > 0;
+    if (placings.isEmpty() && !windowed) {
+      return () -> null;
+    }
     byte[] known = leaders.value();
     CompletableFuture<byte[]> inherited = readIf(known == null && layout.inherited(), name);
     return () -> {
@@ -81,22 +85,39 @@ final class Rankings extends Keeper<Rankings.Placing, Void> {
       order.update(placings.stream()
           .map(p -> new Leaders.Standing(new Ranking.Entry(p.item, p.score), p.minute, checkpoint)).toList());
       if (windowed) {
-        fade(order, top);
+        fade(order, plan.tops().indexOf(top));
       }
       byte[] encoded = order.encode();
       if (!Arrays.equals(encoded, known)) {
         leaders.update(encoded);
       }
       Ranking list = order.list();
-      return list.equals(before) ? null : Writes.none().list(name, list.entries().isEmpty() ? null : list.encode());
+      Writes writes = Writes.none();
+      if (!list.equals(before)) {
+        writes.list(name, list.entries().isEmpty() ? null : list.encode());
+      }
+      // Readers score the entries of a window again themselves, but only the job can let in others as those fade.
+      boolean watched = windowed && order.all().size() > list.entries().size();
+      if (watched) {
+        revisit();
+      }
+      return writes.isEmpty() && !watched ? null : writes;
     };
   }
 
-  private int limit(String name, int top) {
+  /** Returns the top list that a list is a part of, or null if it is of the newest list or has left the plan. */
+  private Plan.Top topOf(String list) {
+    String ranking = plan.listsBy().stream()
+        .filter(lists -> list.startsWith(ListNames.BY + layout.numbers().get(lists.key()) + "/"))
+        .map(Plan.ListsBy::ranking).findAny().orElse(list.substring(0, Math.max(list.lastIndexOf('/'), 0)));
+    return plan.tops().stream().filter(top -> top.name().equals(ranking)).findAny().orElse(null);
+  }
+
+  private int limit(String name, Plan.Top top) {
     if (name.startsWith(ListNames.BY)) {
       return plan.limits().listBy();
     }
-    return top == NEWEST ? plan.limits().newest() : plan.tops().get(top).limit();
+    return top == null ? plan.limits().newest() : top.limit();
   }
 
   /**
