@@ -45,7 +45,7 @@ var (
 )
 
 func scenario() []part {
-	return slices.Concat(counterParts(), listParts(), itemParts(), userParts())
+	return slices.Concat(counterParts(), listParts(), itemParts(), userParts(), edgeParts())
 }
 
 // playCrowd brings in a third of the items in each act. Events are out of order, and some are repeated.
