@@ -35,6 +35,9 @@ func (l *Ledger) SendNotes(ctx context.Context) error {
 		if s.send == nil {
 			return harmless(errors.New("the store is not mirrored to a shared one"))
 		}
+		if !s.whole() { // The hand-over would be refused, and leave notes that no deletion of a user reaches.
+			return harmless(fmt.Errorf("%w: a build is unfinished; let a Writer finish it before handing over", pipeline.ErrInvalid))
+		}
 		// With nothing pending, all that there is to know is on the disk.
 		if err := s.checkpoint(ctx, nil); err != nil {
 			return err
