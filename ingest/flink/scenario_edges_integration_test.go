@@ -64,26 +64,26 @@ func edgeParts() []part {
 	}, {
 		name: "chains_of_removals",
 		play: func(p *player) {
-			for _, user := range []string{"phone", "laptop", "account", "guest", "leaver"} {
+			for _, user := range []string{"phone", "laptop", "account", "tourist", "dropout"} {
 				p.does(user, "view", "chained", fmt.Sprint("chained-", user)) // From act 2 on, these are late.
 			}
 			if p.act == 1 {
 				p.remove("phone", "laptop")
-				p.remove("guest", "leaver")
+				p.remove("tourist", "dropout")
 				time.Sleep(5 * time.Millisecond) // Removals of different users are ordered by their times.
 				p.remove("laptop", "account")
-				p.remove("leaver", "")
+				p.remove("dropout", "")
 			}
 		},
 		read: func(r *reader) {
-			users := []string{"phone", "laptop", "account", "guest", "leaver"}
+			users := []string{"phone", "laptop", "account", "tourist", "dropout"}
 			r.values("user", users, "deeds")
-			r.values("user+item", pairs(users, []string{"chained", "chained-phone", "chained-guest"}), "visits_7d")
-			r.values("item", []string{"chained", "chained-phone", "chained-guest"}, "events_all", "users_all")
+			r.values("user+item", pairs(users, []string{"chained", "chained-phone", "chained-tourist"}), "visits_7d")
+			r.values("item", []string{"chained", "chained-phone", "chained-tourist"}, "events_all", "users_all")
 			r.recent(users...)
 		},
 		expect: map[string]string{
-			"deeds of account": `^18$`, "deeds of laptop": `^0$`, "deeds of leaver": `^0$`,
+			"deeds of account": `^18$`, "deeds of laptop": `^0$`, "deeds of dropout": `^0$`,
 			"events_all of chained": `^15$`, "users_all of chained": `^1$`,
 		},
 	}, {
