@@ -3,17 +3,12 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
-	"encoding/binary"
 	"flag"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -52,7 +47,7 @@ func benchmarkBacklog(b *testing.B, program testproc.Program) {
 	var (
 		wall, cpu time.Duration
 		peak      float64
-		meter     writeMeter
+		written   cqlCounts
 	)
 	for range b.N {
 		name, server := storetest.Name(b), storetest.CQL(b).Addr
@@ -64,8 +59,9 @@ func benchmarkBacklog(b *testing.B, program testproc.Program) {
 		program.Run(b, "migrate", "--config", config)
 		cfg := must(sdk.LoadConfig(config))
 		counts := publishBacklog(b, must(cfg.KafkaConfig()))
+		meter := newCQLMeter(b, server)
 		if *backlogMeter {
-			config = configFor(meter.proxy(b, server))
+			config = configFor(meter.addr)
 		}
 
 		admin := testproc.FreeAddr(b)
@@ -76,6 +72,9 @@ func benchmarkBacklog(b *testing.B, program testproc.Program) {
 			awaitGroup(b, name, int64(*backlogEvents))
 			wall, cpu = wall+time.Since(began), cpu+usageSoFar(b, process).cpu
 		})
+		counted := meter.take()
+		written.rowsWritten += counted.rowsWritten
+		written.requests += counted.requests
 		peak = max(peak, measured.peakMiB())
 		process.Kill() // So the check below finds only what was sent in the time.
 		winnow.Run(b, "migrate", "--config", configFor(server))
@@ -87,8 +86,8 @@ func benchmarkBacklog(b *testing.B, program testproc.Program) {
 	b.ReportMetric(float64(cpu.Microseconds())/events, "cpu-µs/event")
 	b.ReportMetric(peak, "peak-MiB")
 	if *backlogMeter {
-		b.ReportMetric(float64(meter.rows.Load())/events, "rows/event")
-		b.ReportMetric(float64(meter.requests.Load())/events, "requests/event")
+		b.ReportMetric(written.rowsWritten/events, "rows/event")
+		b.ReportMetric(written.requests/events, "requests/event")
 	}
 }
 
@@ -140,48 +139,5 @@ func wantBacklogCounts(b *testing.B, config scylla.Config, counts []float64) {
 	check(b, must(featureclient.New(store, featureclient.DefaultSchema())).Read(b.Context(), featureclient.Item, ids, time.Now(), &got))
 	if !slices.Equal(got.Floats, want) {
 		b.Fatalf("the counts are %v, want %v", got.Floats, want)
-	}
-}
-
-// A writeMeter counts the prepared statements and batches that pass through it, and their rows.
-// For a process that only counts events, nearly all of them are writes.
-type writeMeter struct{ requests, rows atomic.Int64 }
-
-// proxy returns an address that leads to a CQL server.
-func (m *writeMeter) proxy(b *testing.B, server string) string {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))
-	b.Cleanup(func() { l.Close() })
-	go func() {
-		for in, err := l.Accept(); err == nil; in, err = l.Accept() {
-			out := must(net.Dial("tcp", server))
-			go func() { m.count(bufio.NewReaderSize(io.TeeReader(in, out), 1<<20)); out.Close() }()
-			go func() { _, _ = io.Copy(in, out); in.Close() }()
-		}
-	}()
-	return l.Addr().String()
-}
-
-// count reads uncompressed frames of version 4 of the protocol, until the connection ends.
-func (m *writeMeter) count(frames *bufio.Reader) {
-	const headerLength, execute, batch = 9, 0x0A, 0x0D
-	for {
-		header, err := frames.Peek(headerLength)
-		if err != nil {
-			return
-		}
-		opcode, length := header[4], int(binary.BigEndian.Uint32(header[5:]))
-		switch opcode {
-		case execute:
-			m.requests.Add(1)
-			m.rows.Add(1)
-		case batch: // Its body begins with a type, and then the number of statements.
-			if start, err := frames.Peek(headerLength + 3); err == nil {
-				m.requests.Add(1)
-				m.rows.Add(int64(binary.BigEndian.Uint16(start[headerLength+1:])))
-			}
-		}
-		if _, err := frames.Discard(headerLength + length); err != nil {
-			return
-		}
 	}
 }
