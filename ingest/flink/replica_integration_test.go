@@ -3,6 +3,7 @@
 package flink_test
 
 import (
+	"fmt"
 	"maps"
 	"testing"
 	"time"
@@ -30,7 +31,8 @@ func checkOpenReplica(t *testing.T, s *site, j job) {
 		read(replica)
 		s.checkpoints(j, 1)
 	}
-	before := read(replica)
+	before, follow := read(replica), s.store.Follow()
+	must(follow(t.Context()))
 
 	p := newPlayer(s, "replica", lastAct, time.Now())
 	p.put(item("1", "year", "1800"), item("encore", "year", "1801"))
@@ -44,10 +46,14 @@ func checkOpenReplica(t *testing.T, s *site, j job) {
 			changed = changed && want[name] != before[name]
 		}
 		if changed && maps.Equal(got, want) {
-			return
+			break
 		}
 		if s.owner().Position > giveUp {
 			t.Fatalf("the replica reads\n%v\nand a new client\n%v\nAll should have changed from\n%v", got, want, before)
 		}
+	}
+	// Without a log that it can read, the replica would get there too, by emptying its cache.
+	if log := must(follow(t.Context())); !log.Logged || log.Gap || len(log.Tiles) == 0 || len(log.Attributes) == 0 || len(log.Lists) == 0 {
+		t.Errorf("the log of changes has %.500s", fmt.Sprintf("%+v", log))
 	}
 }
