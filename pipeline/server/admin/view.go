@@ -3,10 +3,11 @@ package admin
 import (
 	"bytes"
 	"crypto/sha256"
-	_ "embed" // for the page
+	"embed"
 	"encoding/base64"
 	"fmt"
 	"html/template"
+	"io/fs"
 	"maps"
 	"math"
 	"net/http"
@@ -18,16 +19,12 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-var (
-	//go:embed page.html
-	pageHTML string
-	//go:embed page.css
-	pageCSS string
-)
+//go:embed web
+var web embed.FS
 
 const (
 	maxShown = 120 // characters of a value; the JSON has them all
-	hues     = 6   // of sources, in page.css
+	hues     = 6   // of sources, in web/page.css
 )
 
 type view struct {
@@ -44,15 +41,27 @@ type screen struct {
 	Err    error
 }
 
+// styleSheet joins the style sheets, in order of name. Reading what is embedded cannot fail.
+func styleSheet() string {
+	var all strings.Builder
+	names, _ := fs.Glob(web, "web/*.css")
+	for _, name := range names {
+		text, _ := web.ReadFile(name)
+		all.Write(text)
+	}
+	return all.String()
+}
+
 func newView() *view {
+	pageCSS := styleSheet()
 	digest := sha256.Sum256([]byte(pageCSS))
 	return &view{
-		template: template.Must(template.New("page").Funcs(template.FuncMap{
+		template: template.Must(template.New("page.html").Funcs(template.FuncMap{
 			"css":    func() template.CSS { return template.CSS(pageCSS) },
 			"format": format, "percent": percent, "duration": duration, "share": share,
 			"megabytes": func(n int) string { return fmt.Sprintf("%.1f MB", float64(n)/1e6) },
 			"pair":      func(s screen, r *run) pane { return pane{r, s.Form, s.Result.Differences != nil} },
-		}).Parse(pageHTML)),
+		}).ParseFS(web, "web/*.html")),
 		policy: "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) +
 			"'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
 	}
