@@ -174,29 +174,29 @@ func parseLightGBM(text string) (*Model, error) {
 func lightGBMLink(objective string) (link, error) {
 	switch objective {
 	case "", "custom", "lambdarank", "rank_xendcg":
-		return nil, nil
+		return link{}, nil
 	case "poisson", "gamma", "tweedie":
-		return math.Exp, nil
+		return expLink(), nil
 	case "cross_entropy":
-		return sigmoid, nil
+		return sigmoidLink(1), nil
 	case "cross_entropy_lambda":
-		return func(x float64) float64 { return math.Log1p(math.Exp(x)) }, nil
+		return softplusLink(), nil
 	}
 	switch name, option, _ := strings.Cut(objective, " "); name {
 	case "regression", "regression_l1", "huber", "fair", "quantile", "mape":
 		if option == "sqrt" {
-			return func(x float64) float64 { return x * math.Abs(x) }, nil
+			return squareLink(), nil
 		}
 		if option == "" {
-			return nil, nil
+			return link{}, nil
 		}
 	case "binary":
 		slope, err := parseFloat(strings.TrimPrefix(option, "sigmoid:"))
 		if err == nil && slope > 0 && !math.IsInf(slope, 0) {
-			return func(x float64) float64 { return sigmoid(slope * x) }, nil
+			return sigmoidLink(slope), nil
 		}
 	}
-	return nil, unsupported("the objective %.80q", objective)
+	return link{}, unsupported("the objective %.80q", objective)
 }
 
 func lightGBMTree(s *section, known keySet) (forest.Tree, error) {
@@ -238,7 +238,9 @@ func lightGBMTree(s *section, known keySet) (forest.Tree, error) {
 		}
 		nodes[i] = node
 	}
-	return forest.Tree{Nodes: nodes, Leaves: leaves}, nil
+	// Scores do not depend on the counts, so a tree without them is no error until it is explained.
+	nodeCounts, leafCounts := list(s, "internal_count", n, parseFloat), list(s, "leaf_count", n+1, parseFloat)
+	return forest.Tree{Nodes: nodes, Leaves: leaves, NodeCovers: nodeCounts, LeafCovers: leafCounts}, nil
 }
 
 // outsideZero moves a threshold so that all that LightGBM reads as 0 falls on the

@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"slices"
 	"sync"
@@ -43,15 +42,11 @@ func unknownKey(name string) error {
 type Model struct {
 	features []Feature
 	forest   *forest.Forest
-	base     float64 // added to the sum of the leaves
+	trees    []forest.Tree // as they were before compiling, for Explain
+	base     float64       // added to the sum of the leaves
 	link     link
 	scratch  sync.Pool
 }
-
-// A link turns the sum of the trees into the prediction. Nil is the identity.
-type link func(float64) float64
-
-func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
 // Load reads the model in a file, as [Parse] does.
 func Load(path string) (*Model, error) {
@@ -109,7 +104,7 @@ func newModel(features []Feature, trees []forest.Tree, base float64, link link) 
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{features: features, forest: compiled, base: base, link: link}
+	m := &Model{features: features, forest: compiled, trees: trees, base: base, link: link}
 	m.scratch.New = func() any { return &scratch{columns: make([][]float64, len(features))} }
 	return m, nil
 }
@@ -166,8 +161,8 @@ func (m *Model) Predict(columns []Column, scores []float64) error {
 	m.scratch.Put(s)
 
 	for row, sum := range scores {
-		if sum += m.base; m.link != nil {
-			sum = m.link(sum)
+		if sum += m.base; m.link.apply != nil {
+			sum = m.link.apply(sum)
 		}
 		scores[row] = sum
 	}

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -84,10 +85,11 @@ func agreeWith(t *testing.T, python, trainer, wantVersion string) {
 
 func checkRecorded(t *testing.T, model *trees.Model, path string) {
 	var want struct {
-		Columns [][]any
-		Scores  []float64
+		Columns       [][]any
+		Scores        []float64
+		Contributions [][]float64 // of the first rows, each with the base last
 	}
-	if err := json.Unmarshal(read(t, path), &want); err != nil || len(want.Scores) == 0 {
+	if err := json.Unmarshal(read(t, path), &want); err != nil || len(want.Scores) == 0 || len(want.Contributions) == 0 {
 		t.Fatal("no scores:", err)
 	}
 	columns := make([]trees.Column, len(want.Columns))
@@ -114,5 +116,37 @@ func checkRecorded(t *testing.T, model *trees.Model, path string) {
 			}
 			t.Fatalf("row %d %v: got %v, want %v", row, values, got, w)
 		}
+		if row < len(want.Contributions) {
+			checkContributions(t, model, columns, row, got, want.Contributions[row])
+		}
+	}
+}
+
+// links works out each link that an explanation may name.
+var links = map[string]func(sum float64) float64{
+	"":                     func(sum float64) float64 { return sum },
+	"exp(sum)":             math.Exp,
+	"sigmoid(sum)":         func(sum float64) float64 { return 1 / (1 + math.Exp(-sum)) },
+	"sigmoid(0.7 × sum)":   func(sum float64) float64 { return 1 / (1 + math.Exp(-0.7*sum)) },
+	"ln(1 + exp(sum))":     func(sum float64) float64 { return math.Log1p(math.Exp(sum)) },
+	"sum × abs(sum)":       func(sum float64) float64 { return sum * math.Abs(sum) },
+	"1 if sum > 0, else 0": func(sum float64) float64 { return max(math.Copysign(1, sum), 0) },
+}
+
+// checkContributions compares a row's explanation with the trainer's, and with the row's score.
+func checkContributions(t *testing.T, model *trees.Model, columns []trees.Column, row int, score float64, want []float64) {
+	e, err := model.Explain(columns, row)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, sum := slices.Concat(e.Contributions, []float64{e.Base}), 0.0
+	if !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) <= 1e-5 }) {
+		t.Fatalf("row %d: the contributions are %v, want %v", row, got, want)
+	}
+	for _, part := range got {
+		sum += part
+	}
+	if linked := links[e.Link](sum); !(math.Abs(linked-score) <= 1e-9*max(1, math.Abs(score))) {
+		t.Fatalf("row %d: the contributions give %v through %q, and the score is %v", row, linked, e.Link, score)
 	}
 }

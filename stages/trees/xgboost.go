@@ -146,28 +146,23 @@ func parseXGBoost(data []byte) (*Model, error) {
 // link returns the objective's link, and base_score taken back through it.
 func (l *xgbLearner) link() (base float64, _ link, err error) {
 	if base, err = strconv.ParseFloat(strings.Trim(l.Param.BaseScore, "[] "), 32); err != nil {
-		return 0, nil, fmt.Errorf("base_score %.40q is not one number", l.Param.BaseScore)
+		return 0, link{}, fmt.Errorf("base_score %.40q is not one number", l.Param.BaseScore)
 	}
 	var f link
 	switch l.Objective.Name {
 	case "reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror", "reg:quantileerror",
 		"reg:expectileerror", "binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map":
 	case "binary:logistic", "reg:logistic":
-		base, f = -math.Log(float64(1/float32(base)-1)), sigmoid // near 1, the float32 rounding shows
+		base, f = -math.Log(float64(1/float32(base)-1)), sigmoidLink(1) // near 1, the float32 rounding shows
 	case "count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft":
-		base, f = math.Log(base), math.Exp
+		base, f = math.Log(base), expLink()
 	case "binary:hinge":
-		f = func(x float64) float64 {
-			if x > 0 {
-				return 1
-			}
-			return 0
-		}
+		f = hingeLink()
 	default:
-		return 0, nil, unsupported("the objective %.80q", l.Objective.Name)
+		return 0, link{}, unsupported("the objective %.80q", l.Objective.Name)
 	}
 	if math.IsNaN(base) || math.IsInf(base, 0) {
-		return 0, nil, fmt.Errorf("base_score %.40q is out of range for %s", l.Param.BaseScore, l.Objective.Name)
+		return 0, link{}, fmt.Errorf("base_score %.40q is out of range for %s", l.Param.BaseScore, l.Objective.Name)
 	}
 	return base, f, nil
 }

@@ -21,6 +21,7 @@ type xgbTree struct {
 	Condition   []xgbFloat `json:"split_conditions"`
 	Type        []int      `json:"split_type"`
 	DefaultLeft []int      `json:"default_left"`
+	Cover       []xgbFloat `json:"sum_hessian"`
 
 	Categories []int `json:"categories"`
 	SetNodes   []int `json:"categories_nodes"`
@@ -56,6 +57,7 @@ func (t *xgbTree) convert(features []Feature, spareWords *int) (tree forest.Tree
 			splits++
 		}
 	}
+	tree.NodeCovers, tree.LeafCovers = t.covers()
 	if t.Left[0] == -1 {
 		return tree, nil
 	}
@@ -84,6 +86,21 @@ func (t *xgbTree) convert(features []Feature, spareWords *int) (tree forest.Tree
 		tree.Nodes[place[i]] = node
 	}
 	return tree, nil
+}
+
+// covers returns those of the splits and of the leaves, or nil if the file lacks some.
+func (t *xgbTree) covers() (splits, leaves []float64) {
+	if len(t.Cover) != len(t.Left) {
+		return nil, nil
+	}
+	for i, cover := range t.Cover {
+		if t.Left[i] == -1 {
+			leaves = append(leaves, float64(cover))
+		} else {
+			splits = append(splits, float64(cover))
+		}
+	}
+	return splits, leaves
 }
 
 // sets returns the bitset of each categorical split, by node.

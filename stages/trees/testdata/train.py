@@ -2,9 +2,9 @@
 
 Usage: train.py lightgbm|xgboost FOLDER
 
-Each model is NAME.model. Beside it is NAME.want, with rows and their scores, or
-NAME.refused, with words that the refusal must hold. The trainer's version goes
-to standard output.
+Each model is NAME.model. Beside it is NAME.want, with rows, their scores and the
+contributions of the first few, or NAME.refused, with words that the refusal must
+hold. The trainer's version goes to standard output.
 """
 
 import json
@@ -21,6 +21,7 @@ Params = dict[str, Any]
 RANDOM = np.random.default_rng(7)
 NUMBERS = ["likes", "source.similar", "sparse", "whole"]
 GROUPS = [20] * 40
+EXPLAINED = 100  # rows
 OLD_XGBOOST = ("2.", "3.0.")
 
 
@@ -70,9 +71,10 @@ def probes(x: pd.DataFrame, splits: Iterable[tuple[str, float]]) -> pd.DataFrame
     return rows
 
 
-def record(path: Path, rows: pd.DataFrame, scores: Any) -> None:
+def record(path: Path, rows: pd.DataFrame, scores: Any, contributions: Any) -> None:
     columns = [[None if pd.isna(v) else v for v in rows[name].tolist()] for name in rows]
-    path.with_suffix(".want").write_text(json.dumps({"columns": columns, "scores": scores.tolist()}))
+    want = {"columns": columns, "scores": scores.tolist(), "contributions": contributions.tolist()}
+    path.with_suffix(".want").write_text(json.dumps(want))
 
 
 def train_lightgbm(folder: Path) -> None:
@@ -99,7 +101,10 @@ def train_lightgbm(folder: Path) -> None:
         if pandas:
             rows["user.country"] = rows["user.country"].cat.rename_categories({"de": "unseen"})
             rows["author"] = rows["author"].cat.rename_categories({10: 1})
-        record(path, rows, booster.predict(rows, num_threads=1))
+        contributions = booster.predict(rows[:EXPLAINED], pred_contrib=True, num_threads=1)
+        if params.get("boosting") == "rf":  # LightGBM averages a forest's scores, but not its contributions
+            contributions /= booster.num_trees()
+        record(path, rows, booster.predict(rows, num_threads=1), contributions)
 
     def refused(name: str, words: str, x: pd.DataFrame, codes: bool = False, **params: Any) -> None:
         fit(name, x, "grade", params, codes)[1].with_suffix(".refused").write_text(words)
@@ -186,7 +191,8 @@ def train_xgboost(folder: Path) -> None:
         booster = xgboost.train({"nthread": 1} | params, data, 20, verbose_eval=False, **stop)
         (path := folder / f"{name}.model").write_bytes(booster.save_raw("json"))
         rows = probes(x, splits(booster))
-        record(path, rows, booster.predict(matrix(rows, codes)))
+        contributions = booster.predict(matrix(rows[:EXPLAINED], codes), pred_contribs=True)
+        record(path, rows, booster.predict(matrix(rows, codes)), contributions)
 
     def refused(name: str, words: str, x: pd.DataFrame, y: Any, form: str = "json", **params: Any) -> None:
         booster = xgboost.train({"nthread": 1} | params, matrix(x, False, y), 2)
@@ -242,7 +248,10 @@ def train_xgboost(folder: Path) -> None:
         estimator.__dict__["_estimator_type"] = "regressor"  # XGBoost 2 expects what scikit-learn dropped
         estimator.save_model(saved := folder / f"estimator_{booster}.json")
         rows = probes(x, splits(estimator.get_booster()))
-        record(saved.rename(saved.with_suffix(".model")), rows, estimator.predict(rows))
+        contributions = estimator.get_booster().predict(
+            matrix(rows[:EXPLAINED], False), pred_contribs=True, iteration_range=(0, estimator.best_iteration + 1)
+        )
+        record(saved.rename(saved.with_suffix(".model")), rows, estimator.predict(rows), contributions)
 
     y = target(x, "grade")
     refused("multiclass", "multiclass", x, y, objective="multi:softprob", num_class=4)

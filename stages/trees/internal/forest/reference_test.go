@@ -5,20 +5,6 @@ import (
 	"math/rand/v2"
 )
 
-// goesLeft defines what a node means. Every faster path must agree with it.
-func (n *Node) goesLeft(x float64) bool {
-	switch {
-	case math.IsNaN(x), n.ZeroMissing && math.Abs(x) <= zeroBand:
-		return n.MissingLeft
-	case n.Categories == nil:
-		return x <= n.Threshold
-	case x <= -1 || x >= 32*float64(len(n.Categories)) || len(n.Categories) == 0:
-		return false
-	}
-	c := int(x)
-	return n.Categories[c/32]>>(c%32)&1 != 0
-}
-
 // walk returns the leaf value that one row reaches.
 func (t *Tree) walk(columns [][]float64, row int) float64 {
 	at := t.root()

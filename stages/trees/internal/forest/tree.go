@@ -39,11 +39,28 @@ type Node struct {
 	Left, Right int
 }
 
+// goesLeft defines what a node means. Every faster path must agree with it.
+func (n *Node) goesLeft(x float64) bool {
+	switch {
+	case math.IsNaN(x), n.ZeroMissing && math.Abs(x) <= zeroBand:
+		return n.MissingLeft
+	case n.Categories == nil:
+		return x <= n.Threshold
+	case x <= -1 || x >= 32*float64(len(n.Categories)) || len(n.Categories) == 0:
+		return false
+	}
+	c := int(x)
+	return n.Categories[c/32]>>(c%32)&1 != 0
+}
+
 // Tree is a decision tree whose root is Nodes[0]. With no nodes it is the
 // constant Leaves[0]. Nodes and leaves that the root does not reach are ignored.
 type Tree struct {
 	Nodes  []Node
 	Leaves []float64
+	// NodeCovers and LeafCovers say how much of the training data reached each node and
+	// leaf. Only [Tree.Contribute] needs them.
+	NodeCovers, LeafCovers []float64
 }
 
 // root returns the tree's root in the form of Node.Left.
