@@ -15,6 +15,7 @@ type Batch struct {
 	sources  []uint64
 	columns  []*Data // in the order of step.uses
 	ranked   bool
+	followed int                                // the row of the item in Request.Follow, counted from 1; 0 is none
 	ruledOut []ID                               // by RuleOut
 	unknown  atomic.Pointer[unknownSourceError] // set by From
 }

@@ -84,6 +84,7 @@ type step struct {
 	isFixed     bool          // it is mandatory
 	readsScores bool
 	setsOrder   bool
+	scoreIsTime bool
 
 	enabledParam, timeoutParam string
 }
@@ -156,6 +157,8 @@ type StageInfo struct {
 	Name     string
 	Kind     Kind
 	Optional bool
+	// ScoreIsTime is that of its [Spec].
+	ScoreIsTime bool
 }
 
 // Stages describes the stages, in the order written.
@@ -163,7 +166,7 @@ func (p *Pipeline) Stages() []StageInfo {
 	var all []StageInfo
 	for _, s := range p.steps {
 		if s != p.naming && s.source == nil {
-			all = append(all, StageInfo{s.name, s.kind, s.optional})
+			all = append(all, StageInfo{s.name, s.kind, s.optional, s.scoreIsTime})
 		}
 	}
 	return all
@@ -237,6 +240,7 @@ func (p *Pipeline) add(s *step) error {
 		return errors.New("it uses the score so far, but no scorer comes before it")
 	}
 	s.setsOrder, s.readsScores, s.isFixed = spec.SetsOrder, spec.ReadsScores, s.isMandatory(spec)
+	s.scoreIsTime = spec.ScoreIsTime
 	p.obey(spec.Catalogue)
 	if slices.Contains(spec.Reads, nil) || slices.Contains(spec.Writes, nil) {
 		return errors.New("one of its Reads or Writes is nil")

@@ -20,6 +20,9 @@ type Candidates struct {
 	admitted bool // the excluders have finished
 	offered  int
 	all      []ID // excluded or not, at DetailAll
+	off      bool
+
+	explanations []func() Evidence // of the call that made the offers
 
 	round          int // how often the sources have been asked for more
 	asked          int // what Widen returned
@@ -124,6 +127,10 @@ func (c *Candidates) Truncated() { c.truncated = true }
 
 // OfferedCatalogue says that the source has offered every item there is.
 func (c *Candidates) OfferedCatalogue() { c.wholeCatalogue = true }
+
+// SwitchedOff says that the source offers nothing because a setting of its own turns it off, as
+// a limit of 0 does. The trace then shows it as off.
+func (c *Candidates) SwitchedOff() { c.off = true }
 
 // hasMore reports whether asking the source again could bring other candidates.
 func (c *Candidates) hasMore() bool {

@@ -55,7 +55,7 @@ func (p *Pipeline) askCatalogues(ctx context.Context, req *Request) error {
 		if errors.Is(err, ErrStaleCatalogue) {
 			req.staleCatalogue = true
 		} else if err != nil {
-			return &StageError{CatalogueStage, err}
+			return &StageError{Stage: CatalogueStage, Err: err}
 		}
 		if set != nil {
 			req.withheld = append(req.withheld, set)

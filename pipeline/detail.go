@@ -2,9 +2,11 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/winnowfeed/winnow/internal/idset"
 )
@@ -62,7 +64,8 @@ func (r *run) addDetail(page *Page) {
 	}
 	page.Candidates = r.scored
 	if r.req.Follow != "" {
-		page.Trail = r.wholeTrail()
+		page.Trail = withEvidence(r.wholeTrail())
+		page.Misses = withEvidence(r.misses(page.Trail))
 	}
 	var offered []ID
 	for i, t := range r.tasks.taken() {
@@ -85,6 +88,28 @@ func (r *run) addDetail(page *Page) {
 			offered = without(offered, span.IDs)
 		}
 	}
+}
+
+var errLeftBehind = errors.New("it was still running when the request failed")
+
+// addTrace gives the error of a failed run the spans so far.
+func (r *run) addTrace(err error) {
+	failure, ok := errors.AsType[*StageError](err)
+	if !ok {
+		return
+	}
+	var trace []Span
+	for _, t := range r.tasks.taken() {
+		span := t.span
+		if !t.settled {
+			span.Duration, span.Err = time.Since(r.began)-span.Start, errLeftBehind
+		}
+		if span.Stage == failure.Stage && t == r.latest[t.step.index] {
+			span.Err = failure.Err
+		}
+		trace = append(trace, span)
+	}
+	failure.Trace = trace
 }
 
 // without returns the ids of all that are not in some.

@@ -38,7 +38,7 @@ func (r *run) supervise() (*Page, error) {
 	defer r.owner.Unlock()
 	if s := r.inStage; s != nil {
 		r.abandoned = true
-		return nil, cmp.Or[error](r.await([]*step{s}), &StageError{s.name, r.ctx.Err()})
+		return nil, cmp.Or[error](r.await([]*step{s}), &StageError{Stage: s.name, Err: r.ctx.Err()})
 	}
 	if !exited {
 		<-r.exited

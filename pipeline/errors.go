@@ -16,6 +16,8 @@ var (
 type StageError struct {
 	Stage string
 	Err   error
+	// Trace, at [DetailAll], has the calls of stages up to the failure, as [Page.Trace] would.
+	Trace []Span
 }
 
 // Error implements error.

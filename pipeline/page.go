@@ -38,6 +38,8 @@ type Page struct {
 	// Trail is the way of the item in [Request.Follow]: the sources that offered it, the
 	// excluders that name it, and then each stage that it reached, in the last round.
 	Trail []Sighting
+	// Misses has a sighting for each source that did not offer that item, with its evidence.
+	Misses []Sighting
 
 	fields []Data // what the items' Fields point at
 }
@@ -73,7 +75,7 @@ type Span struct {
 	In, Out int
 	// Err is why the stage was skipped or degraded.
 	Err error
-	// Off says that the stage's switch was off.
+	// Off says that the stage's switch was off, or that it called [Candidates.SwitchedOff].
 	Off bool
 	// IDs, at [DetailAll], is what a source offered, or what another stage dropped.
 	IDs []ID

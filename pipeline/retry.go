@@ -46,7 +46,7 @@ func (r *Request) PageToStore(ctx context.Context) *Page {
 func (p *Pipeline) answerOnce(ctx context.Context, req Request) (*Page, error) {
 	earlier, end, storeErr := p.attempt(ctx, &req)
 	if storeErr != nil && p.recorderIsRequired(&req) {
-		return nil, &StageError{p.recorder.name, storeErr}
+		return nil, &StageError{Stage: p.recorder.name, Err: storeErr}
 	}
 	if storeErr == nil {
 		defer end()

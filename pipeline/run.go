@@ -94,6 +94,9 @@ func (p *Pipeline) runStages(ctx context.Context, req Request) (*Page, error) {
 	if !succeeded && r.recorded != nil {
 		page, err = r.rescue(err), nil
 	}
+	if err != nil && req.Detail == DetailAll {
+		r.addTrace(err)
+	}
 	r.end(succeeded)
 	if err == nil {
 		page.nameLists(ctx, req)
@@ -219,7 +222,7 @@ func (r *run) choose() error {
 				r.scored = r.snapshot()
 			}
 			r.table.rank()
-			applied := r.sight("", KindSelector)
+			applied := r.sight(Sighting{Kind: KindSelector})
 			r.table.cut(r.req.Limit)
 			applied()
 			return nil
@@ -264,7 +267,7 @@ func (r *run) runWave(wave []*step) error {
 	}
 	for _, s := range wave {
 		if err := r.latest[s.index].commit(); err != nil {
-			return &StageError{s.name, err}
+			return &StageError{Stage: s.name, Err: err}
 		}
 	}
 	return nil
@@ -293,14 +296,14 @@ func (r *run) next(awaited []*step) error {
 			return nil // it ran out of time, and has now returned
 		}
 		if err := e.task.settle(e.err); err != nil {
-			return &StageError{e.task.step.name, err}
+			return &StageError{Stage: e.task.step.name, Err: err}
 		}
 		if e.task.step.kind.early() {
 			r.startEarly()
 		}
 		return nil
 	case <-r.ctx.Done():
-		return &StageError{r.blame(awaited).name, r.ctx.Err()}
+		return &StageError{Stage: r.blame(awaited).name, Err: r.ctx.Err()}
 	}
 }
 

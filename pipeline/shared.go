@@ -77,7 +77,7 @@ func (r *run) lock() error {
 			t.shared, t.span.Err = nil, err
 		default:
 			t.span.Err = err
-			return &StageError{s.name, err}
+			return &StageError{Stage: s.name, Err: err}
 		}
 	}
 	return nil
@@ -129,7 +129,7 @@ func (r *run) refill() (started bool, err error) {
 			continue
 		}
 		if time.Until(deadline) < t.span.Duration {
-			return false, &StageError{s.name, fmt.Errorf("%w: concurrent requests took its candidates, and there is no time to ask again", ErrOverloaded)}
+			return false, &StageError{Stage: s.name, Err: fmt.Errorf("%w: concurrent requests took its candidates, and there is no time to ask again", ErrOverloaded)}
 		}
 		r.refills, started = next, true
 		r.unlock()

@@ -36,6 +36,8 @@ type Spec struct {
 	// limits how often. The excluder is the one whose [Value] the stage reads. While the stage is
 	// off, the excluder applies as usual.
 	LimitsRepeatsOf string
+	// ScoreIsTime says that a source's scores are Unix seconds, so that they are shown as times.
+	ScoreIsTime bool
 	// Mandatory makes the stage [Mandatory] unless it is wrapped in [Switchable].
 	Mandatory bool
 	// Catalogue, unless it is nil, is that of the store which the stage reads. The pipeline

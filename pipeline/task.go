@@ -39,6 +39,8 @@ type task struct {
 	partial    error
 	recycle    []func()
 
+	explanations []func() Evidence // see Request.Explain
+
 	// The run's side.
 	span               Span
 	settled, succeeded bool
@@ -151,6 +153,9 @@ func (t *task) bind() {
 		return
 	}
 	r.table.view(&t.batch, s)
+	if id, ok := r.req.Followed(); ok {
+		t.batch.followed = slices.Index(t.batch.ids, id) + 1
+	}
 	t.unread = t.unreadInputs()
 	n := t.batch.Len()
 	t.span.In, t.span.Out = n, n
@@ -244,6 +249,7 @@ func (t *task) settle(err error) error {
 		t.candidates.setSparesAside()
 		r.offers[t.step.index] = &t.candidates
 		t.span.In, t.span.Out = t.candidates.offered, t.candidates.Len()
+		t.span.Off, t.candidates.explanations = t.candidates.off, t.explanations
 	}
 	return nil
 }
@@ -266,7 +272,9 @@ func (t *task) commit() error {
 		}
 	}
 	before := table.ids
-	defer t.run.sight(t.step.name, t.step.kind)()
+	if t.batch.followed > 0 {
+		defer t.run.sight(t.sighting())()
+	}
 	switch t.step.kind {
 	case KindFilter:
 		table.filter(t.keep)

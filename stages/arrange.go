@@ -79,6 +79,11 @@ type RuleState struct {
 
 func arrange(ctx context.Context, req *pipeline.Request, b *pipeline.Batch, rows []int, rules []Rule) ([]int, error) {
 	p := &Layout{req: req, batch: b, size: min(req.Limit, len(rows)), rows: rows, rules: make([]RuleState, len(rules))}
+	var watch *ruleWatch
+	if row, ok := b.Followed(); ok {
+		watch, rules = watchRules(p, row, rules)
+		defer watch.report(req)
+	}
 	for i, r := range rules {
 		p.rules[i] = r.begin(p)
 	}
@@ -94,6 +99,9 @@ func arrange(ctx context.Context, req *pipeline.Request, b *pipeline.Batch, rows
 		row, err := p.pick()
 		if err != nil {
 			return nil, err
+		}
+		if watch != nil {
+			watch.picked(row)
 		}
 		p.place(row)
 	}

@@ -38,6 +38,9 @@ func BlockListed(features Lists, name string) pipeline.Excluder {
 			if err != nil || len(entries) == 0 {
 				return nil, err
 			}
+			if _, ok := req.Followed(); ok {
+				req.Note("It is on the list %s.", name)
+			}
 			blocked := last.Load()
 			if blocked == nil || blocked.first != &entries[0] {
 				blocked = &indexed{first: &entries[0]}

@@ -104,6 +104,7 @@ func (c *frequencyCap) Select(ctx context.Context, req *pipeline.Request, b *pip
 	}
 	const dropped = -1
 	limit := c.max.Get(req)
+	followed, _ := b.Followed()
 	for i, row := range limitedRows {
 		n, _ := numbers.Number(groups[i])
 		switch count := &counts[n]; {
@@ -121,8 +122,22 @@ func (c *frequencyCap) Select(ctx context.Context, req *pipeline.Request, b *pip
 		default:
 			count.kept++
 		}
+		if row == followed && rows[row] == dropped {
+			c.explain(req, groups[i], counts[n].sent, counts[n].kept)
+		}
 	}
 	return slices.DeleteFunc(rows, func(row int) bool { return row == dropped }), nil
+}
+
+// explain says why the cap dropped the followed item, given the counts of its group.
+func (c *frequencyCap) explain(req *pipeline.Request, group pipeline.ID, sent, kept int) {
+	same := cmp.Or(c.groups.attribute, "item")
+	if group == noGroup {
+		req.Note("It was seen before, and has no %s by which to limit its repeats.", same)
+		return
+	}
+	req.Note("The same %s has %d sent in the last %s, and %d among better candidates; %s is %d.",
+		same, sent, experiment.Format(c.within.Get(req)), kept, c.max.Name(), c.max.Get(req))
 }
 
 // isRepeat reports whether a candidate was seen, and is offered only because this cap allows it.

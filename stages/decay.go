@@ -28,6 +28,9 @@ func Decay(column pipeline.Key, halfLife experiment.Param[time.Duration]) pipeli
 	}
 	return pipeline.ScorerFunc(spec, func(_ context.Context, req *pipeline.Request, b *pipeline.Batch, scores []float64) error {
 		times, now, half := b.Data(column), unixSeconds(req.Now), halfLife.Get(req).Seconds()
+		if row, ok := b.Followed(); ok {
+			explainDecay(req, scores[row], now-secondsAt(times, row), halfLife.Get(req))
+		}
 		for row, score := range scores {
 			factor := math.Exp2(-min(max(now-secondsAt(times, row), 0)/half, maxHalvings))
 			if score < 0 {
@@ -38,6 +41,15 @@ func Decay(column pipeline.Key, halfLife experiment.Param[time.Duration]) pipeli
 		}
 		return nil
 	})
+}
+
+func explainDecay(req *pipeline.Request, score, ageSeconds float64, halfLife time.Duration) {
+	if math.IsNaN(ageSeconds) {
+		req.Note("Its time is missing, and so is its score.")
+		return
+	}
+	req.Note("Its score was %s, and its age is %s half-lives of %s.",
+		numberText(score), numberText(max(ageSeconds, 0)/halfLife.Seconds()), experiment.Format(halfLife))
 }
 
 func secondsAt(times *pipeline.Data, row int) float64 {

@@ -3,7 +3,9 @@ package stages
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/winnowfeed/winnow/dedupclient"
@@ -43,6 +45,7 @@ func DropSeen(history dedupclient.History) pipeline.Excluder {
 			}
 			shared.Set(req, &userHistory{seen: seen})
 			use(ctx, req, seen, repeat.Get(req))
+			explainSeen(req, seen, sent, viewed)
 			return seen, nil
 		}
 		q.LockLater = true // the engine locks the turn once it has chosen a page
@@ -53,6 +56,7 @@ func DropSeen(history dedupclient.History) pipeline.Excluder {
 		req.Defer(turn.End)
 		shared.Set(req, &userHistory{seen: turn.Seen(), turn: turn})
 		use(ctx, req, turn.Seen(), repeat.Get(req))
+		explainSeen(req, turn.Seen(), sent, viewed)
 		return turn, nil
 	})
 }
@@ -66,13 +70,46 @@ func use(ctx context.Context, req *pipeline.Request, seen *dedupclient.Seen, rep
 	req.Recycle(seen.Release)
 }
 
+// explainSeen says when the followed item was last sent and viewed.
+func explainSeen(req *pipeline.Request, seen *dedupclient.Seen, sent, viewed window) {
+	id, ok := req.Followed()
+	if !ok {
+		return
+	}
+	windows := []window{sent, viewed}
+	req.Explain(func() (e pipeline.Evidence) {
+		for _, w := range windows {
+			// A view's time is known only to the minute.
+			if at := lastTime(seen.Rows(w.kind), id); !at.IsZero() {
+				e.Notes = append(e.Notes, fmt.Sprintf("It was last %s at %s, %s ago; %s is %s.",
+					w.kind, at.UTC().Format("2006-01-02 15:04 MST"), ageText(req.Now.Sub(at)), w.age.Name(), experiment.Format(w.age.Get(req))))
+			}
+		}
+		return e
+	})
+}
+
+// lastTime returns the time of the latest row that holds an item, or the zero time.
+func lastTime(rows []dedupclient.Row, id pipeline.ID) (last time.Time) {
+	var ids []pipeline.ID
+	for _, row := range rows {
+		ids, _ = dedupclient.Decode(ids[:0], row.Items) // Each row was checked when it was read.
+		if row.Time.After(last) && slices.Contains(ids, id) {
+			last = row.Time
+		}
+	}
+	return last
+}
+
 type window struct {
+	kind  dedupclient.Kind
 	items experiment.Param[int]
 	age   experiment.Param[time.Duration]
 }
 
 func newWindow(history dedupclient.History, kind dedupclient.Kind, items int, age time.Duration) window {
 	return window{
+		kind,
 		experiment.Int(kind.String()+".max_items", items).Between(0, dedupclient.MaxItems).
 			About("how many " + kind.String() + " items are kept out of the feed"),
 		experiment.Duration(kind.String()+".max_age", age).Between(0, retention(history, kind)).

@@ -23,6 +23,9 @@ func Known(features Features) pipeline.Filter {
 		for row := range keep {
 			keep[row] = catalogued.Floats[row] == 1
 		}
+		if row, ok := b.Followed(); ok && !keep[row] {
+			req.Note("It was not found in the catalogue.")
+		}
 		return nil
 	})
 }

@@ -3,6 +3,7 @@ package stages
 import (
 	"context"
 	"hash/maphash"
+	"slices"
 	"sync"
 
 	"github.com/winnowfeed/winnow/internal/idset"
@@ -28,6 +29,9 @@ func MaxPer[T Group](column pipeline.Column[T], n experiment.Param[int]) pipelin
 			if counter.add(row) <= limit || group == missing {
 				kept = append(kept, row)
 			}
+		}
+		if row, ok := b.Followed(); ok && !slices.Contains(kept, row) {
+			req.Note("Better candidates with the same %s take all its places: %s is %d.", column.Name(), n.Name(), limit)
 		}
 		return kept, nil
 	})

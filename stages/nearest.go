@@ -69,6 +69,7 @@ func (s NearestSource) Retrieve(ctx context.Context, req *pipeline.Request, out 
 		case f == nil:
 			return nil, fmt.Errorf("%w: the index has not been filled", pipeline.ErrUnavailable)
 		case f.Len() == 0 || !isFinite(query) || dot(query, query) == 0:
+			req.Note("The index is empty, or the request has no vector to search with.")
 			return slices.Values([]featureclient.Entry(nil)), nil
 		case len(query) != f.Dimension():
 			return nil, fmt.Errorf("%q has %d dimensions, and the index has %d", s.query.Name(), len(query), f.Dimension())

@@ -12,7 +12,7 @@ import (
 // or else of their first event, in Unix seconds.
 func Newest(features Lists) Source {
 	s := List(features, featureclient.NewestList).As("newest")
-	s.ended = truncatedAt(ranking.NewestLength)
+	s.spec.ScoreIsTime, s.ended = true, truncatedAt(ranking.NewestLength)
 	return s
 }
 

@@ -62,6 +62,7 @@ func (s *newItems) Spec() pipeline.Spec { return s.spec }
 
 func (s *newItems) Retrieve(ctx context.Context, req *pipeline.Request, out *pipeline.Candidates) error {
 	if s.limit.Get(req) == 0 {
+		switchOff(req, out, s.limit)
 		return nil
 	}
 	want := out.Widen(s.limit.Get(req))

@@ -2,6 +2,7 @@ package stages
 
 import (
 	"context"
+	"slices"
 
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/internal/idset"
@@ -48,6 +49,11 @@ func (d *dropRelated) Select(ctx context.Context, req *pipeline.Request, b *pipe
 		} else if _, isBest := onPage.Number(originals[row]); isBest {
 			kept = append(kept, row)
 		}
+	}
+	if row, ok := b.Followed(); ok && isUsedUp(b.IDs()[row], originals[row]) {
+		req.Note("The user has seen an item that it is related to by %s.", d.originals.attribute)
+	} else if ok && !slices.Contains(kept, row) {
+		req.Note("A better candidate is related to it by %s.", d.originals.attribute)
 	}
 	return kept, nil
 }

@@ -34,6 +34,7 @@ func Following(features Follows, set, by string) Source {
 		}
 		return readListsBy(ctx, req, features, featureclient.NewestList, by, followed.IDs())
 	})
+	s.spec.ScoreIsTime = true
 	s.spec.Err = cmp.Or(checkSetName(set), features.CheckListBy(featureclient.NewestList, by))
 	return s
 }
@@ -42,6 +43,9 @@ func Following(features Follows, set, by string) Source {
 func BlockSet(features Sets, set string) pipeline.Excluder {
 	return pipeline.ExcluderFunc(pipeline.Spec{Name: "block", Mandatory: true, Err: checkSetName(set)},
 		func(ctx context.Context, req *pipeline.Request) (pipeline.Set, error) {
+			if _, ok := req.Followed(); ok {
+				req.Note("It is in the set %s.", set)
+			}
 			return readSet(ctx, features, set, req)
 		})
 }
@@ -73,6 +77,11 @@ func filterBySet(spec pipeline.Spec, features Sets, set string, column pipeline.
 		for row := range keep {
 			values = appendValues(values[:0], data, row)
 			keep[row] = slices.ContainsFunc(values, members.Contains) == keepMembers
+		}
+		if row, ok := b.Followed(); ok && !keep[row] && keepMembers {
+			req.Note("Its %s is not in the set %s.", column.Name(), set)
+		} else if ok && !keep[row] {
+			req.Note("Its %s is in the set %s.", column.Name(), set)
 		}
 		return nil
 	})

@@ -35,6 +35,9 @@ func similarToHistory(features Lists, adjust func(context.Context, *pipeline.Req
 		if err == nil && adjust != nil {
 			err = adjust(ctx, req, neighbours)
 		}
+		if id, ok := req.Followed(); ok && err == nil {
+			explainSimilar(req, id, recentTexts(ctx, req, features, recent[0][:len(names)]), neighbours)
+		}
 		return blend(&blenders, neighbours, nil), err
 	})
 	s.spec.Params = params(seeds)
@@ -54,6 +57,11 @@ func SimilarToSeeds(features Lists) Source {
 			}
 		}
 		neighbours, err := features.Lists(ctx, names...)
+		if id, ok := req.Followed(); ok && slices.Contains(seeds, id) {
+			req.Note("The item is a seed, and no seed is offered.")
+		} else if ok && err == nil {
+			explainSimilar(req, id, firstOfEach(req.Seeds), neighbours)
+		}
 		return blend(&blenders, neighbours, seeds), err
 	})
 	s.spec.Needs = "seeds"
@@ -100,8 +108,13 @@ func (b *blender) add(lists [][]featureclient.Entry) {
 	for _, list := range lists {
 		for _, e := range list {
 			i, _ := b.index.Number(e.ID)
-			b.scores[i] += e.Score / list[0].Score / float64(len(lists))
+			b.scores[i] += closeness(e, list) / float64(len(lists))
 		}
 	}
 	b.scores = b.scores[:len(b.index.IDs())]
+}
+
+// closeness is 1 for the closest of a seed's neighbours, which comes first in their list.
+func closeness(e featureclient.Entry, list []featureclient.Entry) float64 {
+	return e.Score / list[0].Score
 }

@@ -75,6 +75,7 @@ func (s Source) Spec() pipeline.Spec {
 func (s Source) Retrieve(ctx context.Context, req *pipeline.Request, out *pipeline.Candidates) error {
 	want := s.limit.Get(req)
 	if want == 0 {
+		switchOff(req, out, s.limit)
 		return nil
 	}
 	want = out.Widen(max(want, req.Limit))
@@ -97,6 +98,14 @@ func (s Source) Retrieve(ctx context.Context, req *pipeline.Request, out *pipeli
 	}
 	out.NameWith(s.namer)
 	return s.walk(ctx, entries, want, out)
+}
+
+// switchOff says that a source offers nothing because its limit is 0.
+func switchOff(req *pipeline.Request, out *pipeline.Candidates, limit experiment.Param[int]) {
+	out.SwitchedOff()
+	if _, ok := req.Followed(); ok {
+		req.Note("It is off, since %s is 0.", limit.Name())
+	}
 }
 
 // walk offers entries until out has as many as are wanted.

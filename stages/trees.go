@@ -141,6 +141,9 @@ func (s TreeScorer) Score(_ context.Context, req *pipeline.Request, b *pipeline.
 	if err := current.model.Predict(columns, scores); err != nil {
 		return err
 	}
+	if row, ok := b.Followed(); ok {
+		req.Explain(func() pipeline.Evidence { return current.explain(b, columns, row) })
+	}
 	if s.into != nil {
 		copy(s.into.In(b), scores)
 	}
@@ -159,6 +162,20 @@ type binding struct {
 	model  *trees.Model
 	keys   []pipeline.Key
 	parsed []bool // which labels are read as numbers
+}
+
+// explain gives each feature's contribution to the score of a row.
+func (b *binding) explain(batch *pipeline.Batch, columns []trees.Column, row int) pipeline.Evidence {
+	e, err := b.model.Explain(columns, row)
+	if err != nil {
+		return pipeline.Evidence{Notes: []string{fmt.Sprintf("The score cannot be explained: %v.", err)}}
+	}
+	terms := make([]pipeline.Term, len(b.keys), len(b.keys)+1)
+	for i, key := range b.keys {
+		terms[i] = pipeline.Term{Name: key.Name(), Basis: valueText(batch.Data(key), row), Value: e.Contributions[i]}
+	}
+	terms = append(terms, pipeline.Term{Name: "base value", Basis: "the mean in training", Value: e.Base})
+	return pipeline.Evidence{Terms: terms, Link: e.Link}
 }
 
 func (b *boundModel) current() (*binding, error) {

@@ -79,7 +79,7 @@ func WeightedSum(terms ...Term) pipeline.Scorer {
 			t := &terms[i]
 			switch weight := t.weight.Get(req); {
 			case weight == 0:
-			case b.Data(t.column).Unbuilt && math.IsNaN(t.fallback) && anyBuilt:
+			case t.isLeftOut(b, anyBuilt):
 			case t.column.Type() == pipeline.TypeInt:
 				t.addInts(scores, b.Data(t.column).Ints, weight)
 			case t.log || !math.IsNaN(t.fallback):
@@ -89,8 +89,50 @@ func WeightedSum(terms ...Term) pipeline.Scorer {
 			}
 		}
 		plain.flush(scores)
+		if row, ok := b.Followed(); ok {
+			explainSum(req, b, terms, row, anyBuilt)
+		}
 		return nil
 	})
+}
+
+// isLeftOut reports whether the sum does without t, because its counter is being built.
+func (t *Term) isLeftOut(b *pipeline.Batch, anyBuilt bool) bool {
+	return anyBuilt && b.Data(t.column).Unbuilt && math.IsNaN(t.fallback)
+}
+
+// explainSum gives the terms of one row's score, less those with no weight.
+func explainSum(req *pipeline.Request, b *pipeline.Batch, terms []Term, row int, anyBuilt bool) {
+	req.Explain(func() (e pipeline.Evidence) {
+		for _, t := range terms {
+			switch weight := t.weight.Get(req); {
+			case weight == 0:
+			case t.isLeftOut(b, anyBuilt):
+				e.Notes = append(e.Notes, t.column.Name()+" is left out while its counter is being built.")
+			default:
+				e.Terms = append(e.Terms, t.explain(b.Data(t.column), row, weight))
+			}
+		}
+		return e
+	})
+}
+
+func (t *Term) explain(d *pipeline.Data, row int, weight float64) pipeline.Term {
+	x, text := math.NaN(), valueText(d, row)
+	switch {
+	case d.IsMissing(row):
+		if !math.IsNaN(t.fallback) {
+			text = numberText(t.fallback) + " in place of missing"
+		}
+	case d.Type == pipeline.TypeInt:
+		x = float64(d.Ints[row])
+	default:
+		x = d.Floats[row]
+	}
+	if t.log {
+		text = "ln(1 + " + text + ")"
+	}
+	return pipeline.Term{Name: t.column.Name(), Basis: numberText(weight) + " × " + text, Value: weight * t.valueOf(x)}
 }
 
 func (t *Term) addTo(scores, values []float64, weight float64) {

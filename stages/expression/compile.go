@@ -42,9 +42,10 @@ type compiler struct {
 	declared []Declaration
 	spec     *pipeline.Spec
 	lets     map[string]term
-	used     map[string]bool // of the lets
-	size     int             // terms so far
-	reads    int             // of them, those that vary from row to row
+	used     map[string]bool              // of the lets
+	values   map[ast.Node]vector[float64] // of each number and condition so far
+	size     int                          // terms so far
+	reads    int                          // of them, those that vary from row to row
 
 	perRequest bool // the formula is a Condition, and has no candidates to read
 }
@@ -59,7 +60,9 @@ func compile(c compiler, name, formula string, want kind) *program {
 	tree, err := parser.Parse(formula)
 	if p.spec.Err = err; err == nil {
 		c.source, c.spec, c.lets, c.used = tree.Source, &p.spec, map[string]term{}, map[string]bool{}
+		c.values = map[ast.Node]vector[float64]{}
 		p.root = c.want(want, tree.Node).floats
+		p.parts = c.appendParts(nil, tree.Node, false)
 	}
 	return p
 }
@@ -98,6 +101,7 @@ func (c *compiler) term(node ast.Node) term {
 			return each(f, f.floats.push(1))[0]
 		})
 	}
+	c.values[node] = t.floats
 	return t
 }
 

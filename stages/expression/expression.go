@@ -36,6 +36,7 @@ type Declaration interface{ Name() string }
 func Scorer(formula string, declared ...Declaration) pipeline.Scorer {
 	p := compile(compiler{declared: declared}, "score", formula, number)
 	return pipeline.ScorerFunc(p.spec, func(_ context.Context, req *pipeline.Request, b *pipeline.Batch, scores []float64) error {
+		p.explainSum(req, b)
 		p.run(req, b, func(values []float64) { copyFinite(scores, values) })
 		return nil
 	})
@@ -46,6 +47,7 @@ func Column(into pipeline.Column[float64], formula string, declared ...Declarati
 	p := compile(compiler{declared: declared}, "compute_"+into.Name(), formula, number)
 	p.spec.Writes = []pipeline.Key{into}
 	return pipeline.HydratorFunc(p.spec, func(_ context.Context, req *pipeline.Request, b *pipeline.Batch) error {
+		p.explainSum(req, b)
 		p.run(req, b, func(values []float64) { copyFinite(into.In(b), values) })
 		return nil
 	})
@@ -61,6 +63,7 @@ func Filter(formula string, declared ...Declaration) pipeline.Filter {
 				keep[row] = v == 1
 			}
 		})
+		p.explainRefusal(req, b, keep)
 		return nil
 	})
 }
@@ -78,6 +81,7 @@ func copyFinite(dst, src []float64) {
 type program struct {
 	spec   pipeline.Spec
 	root   vector[float64]
+	parts  []part
 	frames sync.Pool
 }
 

@@ -2,11 +2,13 @@ package factory
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/winnowfeed/winnow/internal/attr"
 	"github.com/winnowfeed/winnow/pipeline"
@@ -38,7 +40,40 @@ type whereArgs struct {
 	NotIn    []string `yaml:"not_in"`
 }
 
+// newWhere makes a filter that also states its rule when it drops a followed item.
 func newWhere(env Env, a whereArgs) (pipeline.Stage, error) {
+	filter, err := whereFilter(env, a)
+	if err != nil {
+		return nil, err
+	}
+	return pipeline.FilterFunc(filter.Spec(), func(ctx context.Context, req *pipeline.Request, b *pipeline.Batch, keep []bool) error {
+		err := filter.Filter(ctx, req, b, keep)
+		if row, ok := b.Followed(); ok && !keep[row] {
+			req.Note("Its %s must be %s.", a.Column, a.rule())
+		}
+		return err
+	}), nil
+}
+
+// rule reads on from "the value must be".
+func (a whereArgs) rule() string {
+	var parts []string
+	if a.Min != nil {
+		parts = append(parts, fmt.Sprint("at least ", *a.Min))
+	}
+	if a.Max != nil {
+		parts = append(parts, fmt.Sprint("at most ", *a.Max))
+	}
+	if a.In != nil {
+		parts = append(parts, fmt.Sprintf("one of %q", a.In))
+	}
+	if a.NotIn != nil {
+		parts = append(parts, fmt.Sprintf("none of %q", a.NotIn))
+	}
+	return strings.Join(parts, " and ")
+}
+
+func whereFilter(env Env, a whereArgs) (pipeline.Filter, error) {
 	bounded, listed := a.Min != nil || a.Max != nil, a.In != nil || a.NotIn != nil
 	if bounded == listed {
 		return nil, errors.New("where needs either min and max, for a number, or in and not_in, for a label or an int")
@@ -71,7 +106,7 @@ func labelSet(labels []string) map[string]bool {
 }
 
 // whereInt matches a column of ints, such as ids, against the lists of a where stage.
-func whereInt(a whereArgs, passes func(label string) bool) (pipeline.Stage, error) {
+func whereInt(a whereArgs, passes func(label string) bool) (pipeline.Filter, error) {
 	for _, text := range slices.Concat(a.In, a.NotIn) {
 		if n, err := strconv.ParseInt(text, 10, 64); err != nil || strconv.FormatInt(n, 10) != text {
 			return nil, fmt.Errorf("%q holds ints, so it would never match %q", a.Column, text)

@@ -116,7 +116,13 @@ func (s *source) Spec() pipeline.Spec { return s.spec }
 
 func (s *source) Retrieve(ctx context.Context, req *pipeline.Request, out *pipeline.Candidates) error {
 	want := s.limit.Get(req)
-	if want == 0 || s.lacksVector(req) {
+	if want == 0 {
+		out.SwitchedOff()
+		req.Note("It is off, since its limit is 0.")
+		return nil
+	}
+	if s.lacksVector(req) {
+		req.Note("The request has no vector to search with.")
 		return nil
 	}
 	want = out.Widen(max(want, req.Limit))
