@@ -145,9 +145,10 @@ func statusOf(err error) int {
 	return http.StatusInternalServerError
 }
 
-// writeJSON answers with value, or with failure if that is not nil.
+// writeJSON answers with value, or with failure if that is not nil. An explanation of runs that
+// failed holds the failure itself.
 func writeJSON(w http.ResponseWriter, value any, failure error) {
-	if failure != nil {
+	if e, _ := value.(*explanation); failure != nil && e == nil {
 		value = map[string]map[string]string{"error": {"message": failure.Error()}}
 	}
 	text, err := json.MarshalIndent(value, "", "  ")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -20,6 +21,12 @@ type explanation struct {
 	Time        time.Time    `json:"time"`
 	Runs        []*run       `json:"runs"`
 	Differences *differences `json:"differences,omitempty"`
+	// Error is the first run's, if no run succeeded.
+	Error *problem `json:"error,omitempty"`
+}
+
+type problem struct {
+	Message string `json:"message"`
 }
 
 // A run is one dry run.
@@ -39,6 +46,9 @@ type run struct {
 	WhyNot    *verdict          `json:"why_not,omitempty"`
 	// LabelsError is why items lack their labels.
 	LabelsError string `json:"labels_error,omitempty"`
+	// Error is why the run made no page. Its timeline then goes as far as it got.
+	Error   string `json:"error,omitempty"`
+	failure error
 }
 
 type arm struct {
@@ -72,6 +82,8 @@ const (
 	kindPage  pipeline.Kind = "page"
 )
 
+// explain makes the dry runs that a query asks for. If they all fail, it returns both the
+// explanation, for their timelines, and the first one's error.
 func (h *handler) explain(ctx context.Context, rawQuery string) (*explanation, error) {
 	sides, err := h.parse(rawQuery)
 	if err != nil {
@@ -97,20 +109,25 @@ func (h *handler) explain(ctx context.Context, rawQuery string) (*explanation, e
 	if len(e.Runs) == 2 {
 		e.Differences = h.compare(e.Runs[0], e.Runs[1])
 	}
-	return e, nil
+	if slices.ContainsFunc(e.Runs, func(r *run) bool { return r.failure == nil }) {
+		return e, nil
+	}
+	e.Error = &problem{e.Runs[0].Error}
+	return e, e.Runs[0].failure
 }
 
-// A tap notes the parameters that the experiments gave a request.
+// A tap notes a request as the experiments left it.
 type tap struct {
 	pipeline.Runner
-	params pipeline.Params
+	request pipeline.Request
 }
 
 func (t *tap) Run(ctx context.Context, req pipeline.Request) (*pipeline.Page, error) {
-	t.params = req.Params
+	t.request = req
 	return t.Runner.Run(ctx, req)
 }
 
+// run returns an error only if the request is at fault. Any other failure is part of the run.
 func (h *handler) run(ctx context.Context, s side) (*run, error) {
 	tapped := &tap{Runner: h.feed}
 	feed := pipeline.Runner(tapped)
@@ -119,33 +136,54 @@ func (h *handler) run(ctx context.Context, s side) (*run, error) {
 	}
 	began := time.Now()
 	page, err := feed.Run(ctx, s.request)
-	if err != nil {
-		return nil, err
-	}
 	r := &run{
-		Arms: []arm{}, Params: h.changed(tapped.params), Exhausted: page.Exhausted, Degraded: append([]string{}, page.Degraded...),
-		Millis: millis(time.Since(began)), RowsRead: page.RowsRead, Funnel: funnel(page), Items: items(page), RunnersUp: runnersUp(page),
+		Arms: []arm{}, Params: h.changed(tapped.request.Params), Millis: millis(time.Since(began)),
+		Degraded: []string{}, Timeline: []call{}, Funnel: []level{}, Items: []*item{}, RunnersUp: []*item{},
 	}
-	for _, a := range page.Arms {
+	for _, a := range tapped.request.Arms {
 		r.Arms = append(r.Arms, arm{armName(a), a.Forced})
 	}
-	for _, span := range page.Trace {
-		c := call{Stage: span.Stage, Kind: span.Kind, Start: millis(span.Start), Millis: millis(span.Duration), In: span.In, Out: span.Out, Off: span.Off}
-		if span.Err != nil {
-			c.Error = span.Err.Error()
-		}
-		r.Timeline = append(r.Timeline, c)
+	stageErr, inStage := errors.AsType[*pipeline.StageError](err)
+	switch {
+	case err == nil:
+		h.showPage(ctx, r, s.request, page)
+		return r, nil
+	case inStage:
+		r.Timeline = timeline(stageErr.Trace)
+	case errors.Is(err, pipeline.ErrInvalid):
+		return nil, err
 	}
-	shown := slices.Concat(r.Items, r.RunnersUp)
-	if s.request.Follow != "" {
-		r.WhyNot = whyNot(s.request.Follow, page)
-		shown = append(shown, r.WhyNot.Item)
+	r.failure, r.Error = err, err.Error()
+	return r, nil
+}
+
+// showPage fills in a run that succeeded.
+func (h *handler) showPage(ctx context.Context, r *run, req pipeline.Request, page *pipeline.Page) {
+	r.Exhausted, r.Degraded, r.RowsRead = page.Exhausted, append(r.Degraded, page.Degraded...), page.RowsRead
+	r.Timeline, r.Funnel, r.Items, r.RunnersUp = timeline(page.Trace), funnel(page), items(page), runnersUp(page)
+	shown, times := slices.Concat(r.Items, r.RunnersUp), timeSourcesOf(h.feed)
+	if req.Follow != "" {
+		r.WhyNot = whyNot(req.Follow, page, times)
+		shown = append(shown, r.WhyNot.items()...)
 	}
-	if err := h.label(ctx, s.request.Now, shown); err != nil {
+	for _, it := range shown {
+		times.date(it)
+	}
+	if err := h.label(ctx, req.Now, shown); err != nil {
 		r.LabelsError = err.Error()
 	}
 	r.RunnersUp = slices.DeleteFunc(r.RunnersUp, func(it *item) bool { return it.ID == "" })
-	return r, nil
+}
+
+func timeline(trace []pipeline.Span) []call {
+	calls := make([]call, len(trace))
+	for i, span := range trace {
+		calls[i] = call{Stage: span.Stage, Kind: span.Kind, Start: millis(span.Start), Millis: millis(span.Duration), In: span.In, Out: span.Out, Off: span.Off}
+		if span.Err != nil {
+			calls[i].Error = span.Err.Error()
+		}
+	}
+	return calls
 }
 
 // changed returns the overrides that differ from the pipeline's settings.
@@ -208,6 +246,8 @@ type differences struct {
 	// Shared counts the items on both pages, and Moved those of them whose place differs.
 	Shared int `json:"shared"`
 	Moved  int `json:"moved"`
+	// Incomplete says that a run failed, so that only the parameters could be compared.
+	Incomplete bool `json:"incomplete,omitempty"`
 }
 
 type paramDifference struct {
@@ -218,7 +258,7 @@ type paramDifference struct {
 
 // compare also gives each item its place on the other page.
 func (h *handler) compare(a, b *run) *differences {
-	d := &differences{Params: []paramDifference{}}
+	d := &differences{Params: []paramDifference{}, Incomplete: a.failure != nil || b.failure != nil}
 	for _, p := range h.feed.Params() {
 		if name := p.Name(); a.Params[name] != b.Params[name] {
 			setting := experiment.Format(h.feed.Setting(name))

@@ -33,6 +33,8 @@ type item struct {
 	Sources  map[string]number `json:"sources,omitempty"`
 	Features map[string]any    `json:"features,omitempty"`
 	Labels   map[string]string `json:"labels,omitempty"`
+	// SourceTimes has the scores of those sources that score by time, as times.
+	SourceTimes map[string]time.Time `json:"source_times,omitempty"`
 }
 
 // A number is null in JSON unless it is finite.

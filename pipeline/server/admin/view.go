@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/winnowfeed/winnow/pipeline"
 )
@@ -60,7 +61,7 @@ func newView() *view {
 			"css":    func() template.CSS { return template.CSS(pageCSS) },
 			"format": format, "percent": percent, "duration": duration, "share": share,
 			"megabytes": func(n int) string { return fmt.Sprintf("%.1f MB", float64(n)/1e6) },
-			"pair":      func(s screen, r *run) pane { return pane{r, s.Form, s.Result.Differences != nil} },
+			"pair":      func(s screen, r *run) pane { return pane{r, s.Form, s.Result.Differences} },
 		}).ParseFS(web, "web/*.html")),
 		policy: "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) +
 			"'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -111,8 +112,19 @@ func (s screen) FeedLink(feed string) string {
 // A pane is a run as the template draws it.
 type pane struct {
 	*run
-	Form     form
-	Compared bool
+	Form        form
+	differences *differences // nil if the run is alone
+}
+
+// Compared reports whether another run stands beside this one.
+func (p pane) Compared() bool { return p.differences != nil }
+
+// Other names the other run, if that has a page in which items have their places.
+func (p pane) Other() string {
+	if !p.Compared() || p.differences.Incomplete {
+		return ""
+	}
+	return strings.Trim("AB", p.Name)
 }
 
 // Hue tells the sources apart.
@@ -190,6 +202,14 @@ func (it *item) Values() map[string]any {
 	return values
 }
 
+// SourceScore is a source's score, or the time that it stands for.
+func (it *item) SourceScore(source string) any {
+	if at, ok := it.SourceTimes[source]; ok {
+		return at
+	}
+	return it.Sources[source]
+}
+
 // Rise is how much higher the item stands than on the other page, and Fall how much lower.
 func (it *item) Rise() int { return max(it.OtherRank-it.Rank, 0) }
 func (it *item) Fall() int { return max(it.Rank-it.OtherRank, 0) }
@@ -210,6 +230,8 @@ func format(value any) string {
 		default:
 			return strconv.FormatFloat(f, 'g', 3, 64)
 		}
+	case time.Time:
+		return v.UTC().Format("2006-01-02 15:04 MST")
 	case []string:
 		return fmt.Sprintf("list of %d", len(v))
 	case []number:

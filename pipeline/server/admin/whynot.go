@@ -21,6 +21,8 @@ type verdict struct {
 	Of     int    `json:"of,omitempty"`
 	Answer string `json:"answer"`
 	Trail  []step `json:"trail"`
+	// Misses are the sources that did not offer it.
+	Misses []step `json:"misses,omitempty"`
 	// Item is as the last stage that saw it left it.
 	Item *item `json:"item"`
 }
@@ -29,9 +31,12 @@ type step struct {
 	Stage   string `json:"stage"`
 	Did     string `json:"did"`
 	Dropped bool   `json:"dropped,omitempty"`
+	// Score is the one that a scorer or a source gave it.
+	Score *number `json:"score,omitempty"`
+	evidence
 }
 
-func whyNot(id string, page *pipeline.Page) *verdict {
+func whyNot(id string, page *pipeline.Page, times timeSources) *verdict {
 	v := &verdict{Trail: []step{}, Item: &item{id: pipeline.IDOf(id), ID: id, Score: number(math.NaN())}}
 	var (
 		sources         []string
@@ -47,9 +52,16 @@ func whyNot(id string, page *pipeline.Page) *verdict {
 		default:
 			batch = append(batch, s)
 		}
-		if did := describe(s); did != "" {
-			v.Trail = append(v.Trail, step{cmp.Or(s.Stage, "page"), did, s.After == 0 && s.Kind != pipeline.KindSource})
+		if st := stepOf(s, times); st.Did != "" {
+			v.Trail = append(v.Trail, st)
 		}
+	}
+	for _, s := range page.Misses {
+		miss := step{Stage: s.Stage, Did: "offered nothing", evidence: evidenceOf(s, times)}
+		if s.Of > 0 {
+			miss.Did = fmt.Sprintf("offered %d without it", s.Of)
+		}
+		v.Misses = append(v.Misses, miss)
 	}
 	switch {
 	case len(batch) > 0:
@@ -69,6 +81,63 @@ func whyNot(id string, page *pipeline.Page) *verdict {
 		v.Outcome, v.Answer = "not_offered", "No source offered it."+idleSources(page)
 	}
 	return v
+}
+
+func stepOf(s pipeline.Sighting, times timeSources) step {
+	st := step{
+		Stage: cmp.Or(s.Stage, "page"), Did: describe(s), Dropped: s.After == 0 && s.Kind != pipeline.KindSource,
+		evidence: evidenceOf(s, times),
+	}
+	if s.Kind == pipeline.KindScorer || s.Kind == pipeline.KindSource {
+		st.Score = new(number(s.Score))
+	}
+	if at, ok := times.timeOf(s.Stage, number(s.Score)); ok {
+		st.Did += ", dated " + format(at)
+	}
+	// A stage that decides nothing is in the trail only if it has something to say.
+	if st.Did == "" && !st.IsEmpty() {
+		var written []string
+		for _, r := range readings(s, s.Writes, times) {
+			written = append(written, fmt.Sprintf("set %s to %s", r.Name, format(r.Value)))
+		}
+		st.Did = cmp.Or(strings.Join(written, ", "), "saw it")
+	}
+	return st
+}
+
+// Result is what the link makes of the sum, if that is known.
+func (s step) Result() any {
+	if s.Score == nil {
+		return nil
+	}
+	return *s.Score
+}
+
+// Grounds returns the steps whose evidence is to be shown: from the last back, so that
+// the one which dropped the item comes first. The misses matter only if no source offered it.
+func (v *verdict) Grounds() (steps []step) {
+	for _, s := range slices.Backward(v.Trail) {
+		if !s.IsEmpty() {
+			steps = append(steps, s)
+		}
+	}
+	if v.Outcome == "not_offered" {
+		steps = append(steps, v.Misses...)
+	}
+	return steps
+}
+
+// items returns all that the verdict names.
+func (v *verdict) items() []*item {
+	items := []*item{v.Item}
+	for _, s := range slices.Concat(v.Trail, v.Misses) {
+		for _, t := range s.Terms {
+			if t.Item != nil {
+				items = append(items, t.Item)
+			}
+		}
+	}
+	return items
 }
 
 // judge gives the verdict on an item that was a candidate, from the last stage to see it.
