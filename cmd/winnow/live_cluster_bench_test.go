@@ -32,7 +32,7 @@ var (
 //  4. A hundred users who have been served before get feeds at the fixed rate, with no events.
 //     This gives the queries that one replica makes of a store where nothing changes.
 //
-// CPU is that of the replicas and of `ingest`, and leaves out the servers'.
+// The CPU that is reported leaves out that of Kafka and the CQL server.
 func BenchmarkLiveCluster(b *testing.B) {
 	w := flaggedWorkload(b, 1)
 	defer keepConnections()()
@@ -43,8 +43,8 @@ func BenchmarkLiveCluster(b *testing.B) {
 // A liveCluster is the processes of one build. Each reaches the CQL server through a meter.
 type liveCluster struct {
 	stream
-	replicas      []*testproc.Server
-	processes     []*testproc.Process
+	replicas      []loadServer
+	reader        *testproc.Process
 	reads, writes *cqlMeter      // of the replicas, and of ingest
 	sending       errgroup.Group // the calls that send events
 }
@@ -57,12 +57,11 @@ func (w *workload) startCluster(b *testing.B, program testproc.Program) *liveClu
 	}
 	c.stream = newStreamOf(b, program, scylla(c.writes.addr)+w.config)
 	ledger := w.serveArgs(b, program)[1]
-	c.processes = append(c.processes, program.Start(b, `admin=(\S+)`, "ingest", "--data", ledger, "--config", c.config, "--admin", ":0"))
+	c.reader = program.Start(b, `admin=(\S+)`, "ingest", "--data", ledger, "--config", c.config, "--admin", ":0")
 
 	config := writeFile(b, "feed.yaml", c.kafkaSection+scylla(c.reads.addr)+w.config)
 	for range 2 {
-		srv := program.Serve(b, "--config", config)
-		c.replicas, c.processes = append(c.replicas, srv), append(c.processes, srv.Process)
+		c.replicas = append(c.replicas, serveLive(b, program, []string{"--config", config}))
 	}
 	return c
 }
@@ -96,11 +95,12 @@ func (c *liveCluster) settle() {
 	c.drain()
 }
 
-func (c *liveCluster) cpu() (total time.Duration) {
-	for _, p := range c.processes {
-		total += usageSoFar(c, p).cpu
+// cpu returns what the replicas together, and ingest, have spent so far.
+func (c *liveCluster) cpu() (replicas, ingest time.Duration) {
+	for _, srv := range c.replicas {
+		replicas += usageSoFar(c, srv.Process).cpu
 	}
-	return total
+	return replicas, usageSoFar(c, c.reader).cpu
 }
 
 func (w *workload) measureCluster(b *testing.B, program testproc.Program) {
@@ -113,12 +113,17 @@ func (w *workload) measureCluster(b *testing.B, program testproc.Program) {
 	live.openLoop(ctx, phase{*clusterRate, length / 4})
 	c.settle()
 
-	cpu, _, _ := c.cpu(), c.reads.take(), c.writes.take()
-	fixed := live.openLoop(ctx, phase{*clusterRate, length})[0]
+	c.reads.take()
+	c.writes.take()
+	replicasBefore, ingestBefore := c.cpu()
+	var fixed samples
+	c.replicas[0].profiled(b, func() { fixed = live.openLoop(ctx, phase{*clusterRate, length})[0] })
 	c.settle()
 	feeds, read, written := float64(len(fixed)), c.reads.take(), c.writes.take()
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric((c.cpu()-cpu).Seconds()*1e3/feeds, "cpu-ms/feed")
+	replicas, ingest := c.cpu()
+	b.ReportMetric((replicas-replicasBefore).Seconds()*1e3/feeds, "replicas-cpu-ms/feed")
+	b.ReportMetric((ingest-ingestBefore).Seconds()*1e3/feeds, "ingest-cpu-ms/feed")
 	b.ReportMetric(read.featureQueries/feeds, "feature-queries/feed")
 	b.ReportMetric(read.requests/feeds, "queries/feed")
 	b.ReportMetric(read.rowsRead/feeds, "rows/feed")

@@ -92,9 +92,7 @@ pipeline:
 // shows whether the generator kept up. The baseline has a target that is never reached,
 // which leaves only the server's fixed limit on calls.
 //
-// On CQL, features stay cached for the whole run, as they do on the embedded store. Only
-// cql/refreshing has the default staleness, and so reads all of them again within every
-// 10 s, which can take all that one node on a shared core has.
+// On CQL, features stay cached for the whole run, as they do on the embedded store.
 func BenchmarkLoad(b *testing.B) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // the generator's pauses would count as latency
@@ -111,7 +109,6 @@ func BenchmarkLoad(b *testing.B) {
 		{name: "embedded/json", store: embedded, dial: jsonCaller},
 		{name: "cql/grpc", store: cql, dial: grpcCaller, config: cached},
 		{name: "cql/json", store: cql, dial: jsonCaller, config: cached},
-		{name: "cql/refreshing", store: cql, dial: grpcCaller},
 		{name: "admission-alone", store: embedded, dial: grpcCaller, config: "overload: {min_budget: 1}"},
 		{name: "baseline", store: embedded, dial: grpcCaller, config: "overload: {target: 1h}"},
 		{name: "GOGC=100", store: cql, dial: grpcCaller, config: cached, gogc: "100"},

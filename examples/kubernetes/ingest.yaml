@@ -26,7 +26,7 @@ spec:
           resources:
             requests: {cpu: "1", memory: 2Gi}
             limits: {memory: 2Gi}
-          # No liveness probe: after a change of counters it rebuilds them before it listens.
+          # No liveness probe: it copies its ledger to an empty keyspace before it listens.
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             timeoutSeconds: 3
