@@ -84,7 +84,7 @@ func (c *catalogueExport) write(ctx context.Context, file *output, idColumn, pub
 	}
 
 	row := make([]any, len(headings))
-	writeRow := func(item ingest.Item, columns []*pipeline.Data, slot int) error {
+	writeRow := func(item ingest.Item, columns []*pipeline.Data, slot int, wasPut bool) error {
 		clear(row)
 		if row[0] = item.ID; !item.Published.IsZero() {
 			row[1] = item.Published
@@ -109,16 +109,31 @@ func (c *catalogueExport) write(ctx context.Context, file *output, idColumn, pub
 			}
 			row[firstFeature+i] = textCell(familyText(value))
 		}
+		// An import would put the item, and the stage known would then pass it. Its events name it anyway.
+		if !wasPut && !slices.ContainsFunc(row[1:], func(cell any) bool { return cell != nil }) {
+			return nil
+		}
 		return file.write(row)
 	}
 	return inBatches(ctx, c.all, familyBatch, func(ctx context.Context, batch []ingest.Item) error {
 		batch = slices.DeleteFunc(batch, func(item ingest.Item) bool { return item.ID == "" })
-		columns, err := c.readFamilies(ctx, batch)
+		ids := make([]pipeline.ID, len(batch))
+		for i, item := range batch {
+			ids[i] = pipeline.IDOf(item.ID)
+		}
+		columns, err := c.readFamilies(ctx, ids)
 		if err != nil {
 			return err
 		}
+		catalogued := pipeline.Data{Name: featureclient.Catalogued, Type: pipeline.TypeFloat}
+		if c.entity == featureclient.Item {
+			if err := c.features.Read(ctx, c.entity, ids, c.now, &catalogued); err != nil {
+				return err
+			}
+		}
 		for slot, item := range batch {
-			if err := writeRow(item, columns, slot); err != nil {
+			wasPut := c.entity != featureclient.Item || catalogued.Floats[slot] == 1
+			if err := writeRow(item, columns, slot, wasPut); err != nil {
 				return fmt.Errorf("%s %s: %w", c.entity, table.Quote(item.ID), err)
 			}
 		}
@@ -126,13 +141,9 @@ func (c *catalogueExport) write(ctx context.Context, file *output, idColumn, pub
 	})
 }
 
-func (c *catalogueExport) readFamilies(ctx context.Context, batch []ingest.Item) (columns []*pipeline.Data, _ error) {
+func (c *catalogueExport) readFamilies(ctx context.Context, ids []pipeline.ID) (columns []*pipeline.Data, _ error) {
 	if len(c.families) == 0 {
 		return nil, nil
-	}
-	ids := make([]pipeline.ID, len(batch))
-	for i, item := range batch {
-		ids[i] = pipeline.IDOf(item.ID)
 	}
 	for _, feature := range c.families {
 		columns = append(columns, &pipeline.Data{Name: feature.Name, Type: feature.Type})

@@ -88,6 +88,7 @@ func (r *exportRig) fill(texts []string) {
 		}}}))
 	}
 	r.ok(r.writer.PutUsers(ctx, []ingest.User{{ID: "no attributes"}}))
+	r.ok(r.writer.PutItems(ctx, []ingest.Item{{ID: "no attributes"}}))
 	for _, user := range []string{"only in events", "no attributes"} {
 		r.ok(r.features.PutFamily(ctx, "profile", time.Now(), []featureclient.FamilyRow{{ID: user, Values: map[string]any{"segment": "NA"}}}))
 	}
@@ -108,7 +109,7 @@ func (r *exportRig) contents() []string {
 	// A user who was known only from events is in the users file, and so in the copy's users.
 	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, `ingest.User{ID:"only in events"`) })
 	for _, id := range append(slices.Clone(awkward), "only in events", "no attributes") {
-		for entity, names := range map[string][]string{"item": {"count", "total", "Quality", "stock", "tags", "vector"}, "user": {"segment"}} {
+		for entity, names := range map[string][]string{"item": {"count", "total", "Quality", "stock", "tags", "vector", featureclient.Catalogued}, "user": {"segment"}} {
 			for _, name := range names {
 				d := &pipeline.Data{Name: name}
 				r.ok(r.features.Read(ctx, entity, []pipeline.ID{pipeline.IDOf(id)}, time.Now(), d))
@@ -172,6 +173,7 @@ func TestExportReadsBack(t *testing.T) {
 				t.Errorf("an empty store gave %+v", done)
 			}
 			r.fill(texts)
+			// The item that only events name has no row, or the copy would take it for one that was put.
 			if got, want := r.roundTrip(format), (files.Exported{Events: 3 * len(texts), Items: len(texts) + 1, Users: len(texts) + 3}); got != want {
 				t.Errorf("got %+v, want %+v", got, want)
 			}
