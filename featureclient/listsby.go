@@ -13,8 +13,8 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-// MaxListValues is the most values whose lists [Client.ListBy] merges in one call.
-const MaxListValues = MaxSetSize
+// maxListValues is the most values whose lists [Client.ListBy] merges in one call.
+const maxListValues = MaxSetSize
 
 // ErrListCut ends a list by attribute that goes further than a shared store keeps it.
 var ErrListCut = fmt.Errorf("a shared store keeps only the best %d items of each value of an attribute", ranking.ByLength)
@@ -106,8 +106,8 @@ func (c *Client) ListBy(ctx context.Context, of, by string, values []pipeline.ID
 	if err := c.CheckListBy(of, by); err != nil {
 		return nil, err
 	}
-	if len(values) > MaxListValues {
-		return nil, fmt.Errorf("%w: %d values of %q, over the limit of %d", pipeline.ErrInvalid, len(values), by, MaxListValues)
+	if len(values) > maxListValues {
+		return nil, fmt.Errorf("%w: %d values of %q, over the limit of %d", pipeline.ErrInvalid, len(values), by, maxListValues)
 	}
 	m, err := c.describe(ctx)
 	if err != nil {

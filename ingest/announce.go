@@ -10,25 +10,9 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-// AnnounceItems records the names and types of the items' attributes, as
-// [Writer.PutItems] would, and stores nothing of the items. A pipeline that fetches
-// those attributes can then be built before any item is published.
-func (w *Writer) AnnounceItems(ctx context.Context, items []Item) error {
-	if err := validate("items", items, w.current().checker.Item); err != nil {
-		return err
-	}
-	return w.SettleItems(ctx, func(yield func(Item, error) bool) {
-		for _, item := range items {
-			if !yield(item, nil) {
-				return
-			}
-		}
-	})
-}
-
-// SettleItems is [Writer.AnnounceItems] for any number of items. Call it before you
-// write a catalogue in batches, so that each undeclared attribute gets the type that
-// suits all of its values, and not only those of the first batch.
+// SettleItems records the names and types of the items' attributes, as [Writer.PutItems] would,
+// and stores nothing of the items. Call it before you write a catalogue in batches, so that each
+// undeclared attribute gets the type that suits all of its values, and not only those of the first batch.
 func (w *Writer) SettleItems(ctx context.Context, items iter.Seq2[Item, error]) error {
 	rules, samples := w.current().checker.rules[featureclient.Item], map[string]manifest.Sample{}
 	for item, err := range items {

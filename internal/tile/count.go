@@ -70,7 +70,7 @@ func Count(ctx context.Context, src Source, entity string, ids []pipeline.ID, si
 	}
 	err := src.ReadTiles(ctx, entity, ids, tiles, func(id, t int, row []byte) (err error) {
 		if cells, err = DecodeRow(cells[:0], row); err != nil {
-			return RowError(entity, ids[id], tiles[t], err)
+			return rowError(entity, ids[id], tiles[t], err)
 		}
 		for _, u := range uses[t] {
 			for i := range cells {
@@ -150,7 +150,7 @@ func (t *tally) finish() {
 	}
 }
 
-// RowError names the row that err is about.
-func RowError(entity string, id pipeline.ID, key Key, err error) error {
+// rowError names the row that err is about.
+func rowError(entity string, id pipeline.ID, key Key, err error) error {
 	return fmt.Errorf("tile of %s %d (size %d, start %d): %w", entity, id, key.Size, key.Start, err)
 }

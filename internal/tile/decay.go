@@ -20,7 +20,7 @@ func (h HalfLife) Weigh(millis int64, value float64) (epoch int64, weight Sum) {
 	length := int64(h) * halfLivesPerEpoch
 	start := floor(millis, length)
 	whole, rest := (millis-start)/int64(h), (millis-start)%int64(h)
-	s := SumOf(float64(value * exp2(float64(rest)/float64(h))))
+	s := sumOf(float64(value * exp2(float64(rest)/float64(h))))
 	return start / length, Sum{s.hi<<whole | s.lo>>(64-whole), s.lo << whole}
 }
 

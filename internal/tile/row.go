@@ -84,7 +84,7 @@ func CellOf(value float64) Cell {
 	if value == 0 {
 		value = 0 // not -0, whose bytes differ
 	}
-	return Cell{Count: 1, Valued: true, Sum: SumOf(value), Min: value, Max: value}
+	return Cell{Count: 1, Valued: true, Sum: sumOf(value), Min: value, Max: value}
 }
 
 // Add takes in the events of a cell that has some. The order makes no difference.

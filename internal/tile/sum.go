@@ -18,8 +18,8 @@ const billion = 1e9
 // sums add up to the same bits in any order, and subtract without a remainder.
 type Sum struct{ hi, lo uint64 }
 
-// SumOf rounds a value within [MaxValue] to billionths, halves away from zero.
-func SumOf(value float64) Sum {
+// sumOf rounds a value within [MaxValue] to billionths, halves away from zero.
+func sumOf(value float64) Sum {
 	whole, fraction := math.Modf(math.Abs(value))
 	hi, lo := bits.Mul64(uint64(whole), billion)
 	s := Sum{hi, lo}.Plus(Sum{0, uint64(math.Round(fraction * billion))})
