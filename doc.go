@@ -35,7 +35,7 @@
 //
 // A [Service] takes in events, runs experiments and logs their exposures, deletes expired
 // data, and sheds load when it must. Its admin port has metrics, profiles and a page that
-// explains any user's feed. [Route] adds HTTP routes of your own behind the same
+// shows its health and explains any user's feed. [Route] adds HTTP routes of your own behind the same
 // authentication and limits. [Service.Run] serves until its context ends, lets requests
 // finish, and closes everything in the right order. In an fx application, [Module] does so.
 //

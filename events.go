@@ -27,6 +27,7 @@ func (s *Service) openEvents(ctx context.Context) error {
 		// No other process can count into the embedded store. Shared features are
 		// counted elsewhere unless this service was asked to.
 		if s.stores.cfg.sharesFeatures() && !s.stores.cfg.Kafka.Consume {
+			s.events = notedEvents{publisher, s} // A consumer would note them as it reads them back.
 			return nil
 		}
 		return s.consumeKafka(ctx, "serve")
@@ -38,7 +39,7 @@ func (s *Service) openEvents(ctx context.Context) error {
 	if err := s.openWriter(ctx, "serve"); err != nil {
 		return err
 	}
-	s.events, s.sets, s.removeEvents = s.writer.Writer, s.writer.Writer, s.writer.RemoveUsers
+	s.events, s.sets, s.removeEvents = notedEvents{s.writer.Writer, s}, s.writer.Writer, s.writer.RemoveUsers
 	return nil
 }
 
@@ -61,7 +62,7 @@ func (s *Service) consumeKafka(ctx context.Context, role string) error {
 		return err
 	}
 	s.stores.onClose(neverFails(consumer.Close))
-	s.tasks = append(s.tasks, consumer.Run)
+	s.tasks = append(s.tasks, consumer.Run, func(ctx context.Context) error { return s.watchTopic(ctx, consumer) })
 	return nil
 }
 

@@ -68,7 +68,7 @@ func (s *Service) runners(set *feedSet) []pipeline.Feed {
 		if set.experiments != nil {
 			runner = experiment.Apply(runner, set.experiments)
 		}
-		feeds[i] = pipeline.Feed{Pipeline: feed, Runner: runner}
+		feeds[i] = pipeline.Feed{Pipeline: feed, Runner: s.telemetry.Wrap(feed.Name(), runner)}
 	}
 	return feeds
 }

@@ -31,7 +31,7 @@ type feedSet struct {
 // observeReloads shows a refused reload in the metrics, since the service otherwise looks well.
 func (s *Service) observeReloads() {
 	s.telemetry.Gauge("winnow.config.refused", "1 if the last reload was refused, so that an older config serves.", func() float64 {
-		if s.reloadRefused.Load() {
+		if s.reloads.state().ConfigRefused != nil {
 			return 1
 		}
 		return 0
@@ -82,7 +82,6 @@ func (s *Service) Reload(ctx context.Context) error { return s.reload(ctx, nil) 
 func (s *Service) reload(ctx context.Context, want []byte) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer func() { s.reloadRefused.Store(err != nil) }()
 	old := s.stores.latest.Load()
 	switch {
 	case s.closed:
@@ -90,6 +89,7 @@ func (s *Service) reload(ctx context.Context, want []byte) (err error) {
 	case old.path == "":
 		return errors.New("the service has no config file, so there is nothing to reload")
 	}
+	defer func() { s.reloads.noteReload(err) }()
 	file, err := LoadConfig(old.path)
 	if err != nil {
 		return err
@@ -168,6 +168,7 @@ func (s *Service) rebuildFeeds(ctx context.Context) error {
 		}
 		s.mu.Lock()
 		err := s.replaceFeeds(ctx, s.stores.latest.Load(), s.clients.Load())
+		s.reloads.noteRebuild(err)
 		s.mu.Unlock()
 		if err != nil && ctx.Err() == nil {
 			s.log.Error("the feeds cannot be built again; the last good ones go on serving", "error", err)

@@ -53,8 +53,8 @@ type Service struct {
 	retiring sync.WaitGroup // counts replaced feeds that still have requests
 	warm     atomic.Bool
 
-	outdated      chan struct{} // has a value when a stage has asked for the feeds to be rebuilt
-	reloadRefused atomic.Bool   // whether the last reload failed
+	outdated chan struct{} // has a value when a stage has asked for the feeds to be rebuilt
+	reloads  reloads
 
 	// tasks run from Start until the service stops. The first to fail stops the others.
 	tasks []func(context.Context) error
@@ -119,6 +119,7 @@ func OpenIngester(ctx context.Context, cfg Config, opts ...Option) (*Service, er
 		if listenAddr(cfg.Server.Admin, "") == "" {
 			return nil
 		}
+		s.admin.Handle("/", admin.NewLive(s.ingesterPage))
 		return s.openServer(nil, server.WithHTTP(""), server.WithGRPC(""))
 	})
 }
@@ -163,7 +164,7 @@ func (s *Service) openAPI() (err error) {
 	// log sees its dry runs.
 	s.admin.Handle("/", admin.NewLive(func() ([]*pipeline.Pipeline, admin.Config) {
 		set := s.current.Load()
-		return set.pipelines, admin.Config{Experiments: set.experiments, Features: s.Features(), Guards: guards, Telemetry: s.telemetry}
+		return set.pipelines, admin.Config{Experiments: set.experiments, Features: s.Features(), Guards: guards, Telemetry: s.telemetry, Process: s.process()}
 	}))
 
 	direct := func() *featureclient.Client { return s.clients.Load().direct }

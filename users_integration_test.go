@@ -3,7 +3,6 @@
 package winnow_test
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -40,10 +39,6 @@ func rowsOfUser(t *testing.T, session *gocql.Session, keyspace, user string) (ta
 	return tables
 }
 
-type setEditor interface {
-	EditSets(context.Context, []ingest.SetEdit) error
-}
-
 func awaitKnown(t *testing.T, svc *winnow.Service, user, want string) {
 	t.Helper()
 	for giveUp := time.Now().Add(time.Minute); knownOf(t, svc, user) != want && time.Now().Before(giveUp); {
@@ -67,7 +62,7 @@ func TestIntegrationUsersLeaveCQLThroughKafka(t *testing.T) {
 
 	svc := startService(t, cfg)
 	personalise(t, svc, "visitor-9d2e", leaversTown)
-	noError(t, svc.Events().(setEditor).EditSets(ctx, []ingest.SetEdit{{Name: "follows/visitor-9d2e", Add: []string{"a"}}}))
+	noError(t, svc.Sets().EditSets(ctx, []ingest.SetEdit{{Name: "follows/visitor-9d2e", Add: []string{"a"}}}))
 	awaitKnown(t, svc, "visitor-9d2e", allKnown)
 	noError(t, svc.MergeUser(ctx, "visitor-9d2e", leaver))
 	awaitKnown(t, svc, leaver, "[1 30 NaN 1] 1 recent, 0 picks, 0 unseen")

@@ -63,6 +63,10 @@ type Consumer struct {
 	lag    map[int32]int64 // by partition being read, as last surveyed
 	lostTo map[int32]int64 // the end of the gap that was last reported
 	inHand time.Time       // of the oldest record in hand; zero between batches
+
+	taken    time.Time // when the records in hand were fetched; zero between batches
+	surveyed time.Time // when lag was measured
+	lost     int64     // records that the topic deleted before they were read
 }
 
 // NewConsumer connects, and starts fetching from the writer's bookmark. With none
@@ -143,16 +147,20 @@ func (c *Consumer) Run(ctx context.Context) error {
 func (c *Consumer) storeUntilLull(ctx context.Context) error {
 	for records := c.poll(ctx); len(records) > 0 && ctx.Err() == nil; {
 		c.showStored()
+		c.setTaken(time.Now())
 		if err := c.deferChanges(ctx, c.deferral()); err != nil {
 			return err
 		}
 		if err := c.storeAll(ctx, records); err != nil {
 			return err
 		}
+		c.setTaken(time.Time{})
 		soon, cancel := context.WithTimeout(ctx, lull)
 		records = c.poll(soon)
 		cancel()
 	}
+	c.setTaken(time.Now()) // What was put off waits for the store too.
+	defer c.setTaken(time.Time{})
 	if err := c.deferChanges(ctx, ingest.DeferNothing); err != nil {
 		return err
 	}
@@ -249,6 +257,7 @@ func (c *Consumer) survey(ctx context.Context) error {
 		start := starts[partition]
 		if from := max(next, c.lostTo[partition]); begun && from < start {
 			c.lostTo[partition] = start
+			c.lost += start - from
 			c.metrics.count(ctx, "lost", start-from)
 			c.conn.Logger.Error("kafka deleted records before they were read; raise the topic's retention", "partition", partition, "records", start-from)
 		}
@@ -258,7 +267,7 @@ func (c *Consumer) survey(ctx context.Context) error {
 		}
 		lag[partition] = max(0, end-next)
 	}
-	c.lag = lag
+	c.lag, c.surveyed = lag, time.Now()
 	return nil
 }
 

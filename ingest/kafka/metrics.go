@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,6 +18,7 @@ type metrics struct {
 	records, retries metric.Int64Counter
 	freshness        metric.Float64Histogram
 	gauges           metric.Registration
+	dead             atomic.Int64 // kept for [Progress], since a counter cannot be read
 }
 
 func newMetrics(meters metric.MeterProvider, c *Consumer) (*metrics, error) {
@@ -45,13 +47,14 @@ func newMetrics(meters metric.MeterProvider, c *Consumer) (*metrics, error) {
 	if err := errors.Join(err1, err2, err3, err4, err5, err6); err != nil {
 		return nil, fmt.Errorf("kafka metrics: %w", err)
 	}
-	return &metrics{records, retries, freshness, gauges}, nil
+	return &metrics{records: records, retries: retries, freshness: freshness, gauges: gauges}, nil
 }
 
 func (m *metrics) stored(ctx context.Context, records []*kgo.Record, result ingest.Result, dead int) {
 	m.count(ctx, "counted", int64(result.Accepted))
 	m.count(ctx, "repeat", int64(result.Duplicates))
 	m.count(ctx, "dead", int64(dead))
+	m.dead.Add(int64(dead))
 	m.count(ctx, "lost", 0) // so that the first loss shows as an increase
 	now := time.Now()
 	for _, r := range records {

@@ -16,11 +16,15 @@ func (g guardedFeed) Run(ctx context.Context, req pipeline.Request) (*pipeline.P
 	if s.feed == nil {
 		return nil, builtWithout("a feed")
 	}
-	guard, err := s.guardOf(req.Feed)
+	name, err := s.feedName(req.Feed)
 	if err != nil {
 		return nil, err
 	}
-	return guard.Wrap(s.feed).Run(ctx, req)
+	feed := s.guardOf(name).Wrap(s.feed)
+	if s.telemetry != nil {
+		feed = s.telemetry.Wrap(name, feed) // Outside the guard, so that its waits and refusals count.
+	}
+	return feed.Run(ctx, req)
 }
 
 // Now reads the feed's clock, so that a caller sees the windows that stages see.
@@ -31,21 +35,25 @@ func (g guardedFeed) Now() time.Time {
 	return g.server.feed.Now()
 }
 
-// guardOf returns the guard of the feed that a request asks for. The name is checked
-// first, so that callers cannot make guards.
-func (s *Server) guardOf(name string) (*overload.Guard, error) {
-	if s.sharedGuard != nil {
-		return s.sharedGuard, nil
-	}
+// feedName returns the name of the feed that a request asks for, or "" if the server has only
+// one. It is checked, so that callers cannot make guards or series of telemetry.
+func (s *Server) feedName(asked string) (string, error) {
 	feeds, several := s.feed.(*pipeline.Feeds)
 	if !several {
-		return s.guards.For(""), nil
+		return "", nil
 	}
-	feed, err := feeds.Find(name)
+	feed, err := feeds.Find(asked)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	return s.guards.For(feed.Pipeline.Name()), nil
+	return feed.Pipeline.Name(), nil
+}
+
+func (s *Server) guardOf(feed string) *overload.Guard {
+	if s.sharedGuard != nil {
+		return s.sharedGuard
+	}
+	return s.guards.For(feed)
 }
 
 // load returns the state of all the guards together.

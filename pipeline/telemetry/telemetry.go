@@ -4,10 +4,13 @@
 //
 // Metrics are labelled by the names of feeds, stages and backends, and by outcome.
 // No label holds a user, an item or any other text from a request. Dry runs are left out.
+//
+// A Telemetry also keeps a short history of its own, [Recent], which the admin page shows.
 package telemetry
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -34,12 +37,15 @@ type Telemetry struct {
 
 	labelled sync.Map // of labels to a []metric.RecordOption, which is costly to make
 	breakers sync.Map // of hooks.Breaker to the *atomic.Int64 Unix time of its last call
+
+	history history
 }
 
 // New returns telemetry that goes to these providers. For traces or metrics alone,
 // pass OpenTelemetry's no-op provider as the other.
 func New(tracers trace.TracerProvider, meters metric.MeterProvider) *Telemetry {
 	t := &Telemetry{tracer: tracers.Tracer(scope), meter: meters.Meter(scope)}
+	t.history.started = time.Now()
 	duration := func(name, about string) metric.Float64Histogram {
 		return handled(t.meter.Float64Histogram(name, metric.WithDescription(about), metric.WithUnit("s"),
 			metric.WithExplicitBucketBoundaries(.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5)))
@@ -73,6 +79,10 @@ func (t *Telemetry) Request(ctx context.Context, method string, headers propagat
 	ctx, span := t.tracer.Start(propagation.TraceContext{}.Extract(ctx, headers), method, trace.WithSpanKind(trace.SpanKindServer))
 	return t.Context(ctx), func(err error) {
 		t.requests.Record(ctx, time.Since(began).Seconds(), t.options(labels{"method", method, "", "", outcome(err)})...)
+		// gRPC's own services answer probes and tools, whose streams end by being cancelled.
+		if !strings.HasPrefix(method, "/grpc.") {
+			t.history.methods.add(method, began, nil, err)
+		}
 		finish(span, err)
 	}
 }

@@ -41,8 +41,11 @@ type Config struct {
 	Guard *overload.Guard
 	// Guards are those given to server.WithGuards, for a server of a [pipeline.Feeds].
 	Guards *overload.Guards
-	// Telemetry is the one given to server.WithTelemetry. It knows the circuit breakers.
+	// Telemetry is the one given to server.WithTelemetry. It knows the circuit breakers, and
+	// the recent requests and events.
 	Telemetry *telemetry.Telemetry
+	// Process is the state of the config, the store and its builds.
+	Process Process
 }
 
 // A handler answers one request, about one feed.
@@ -88,7 +91,7 @@ func NewLive(current func() ([]*pipeline.Pipeline, Config)) http.Handler {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			feeds, c := current()
 			if len(feeds) == 0 {
-				http.Error(w, "this process serves no feed", http.StatusNotFound)
+				view.answerWithoutFeeds(w, r, c)
 				return
 			}
 			h, err := choose(feeds, r.URL.Query().Get("feed"), c, slots)

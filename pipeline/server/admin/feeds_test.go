@@ -77,7 +77,9 @@ func TestFeedsThatChange(t *testing.T) {
 		}
 		feeds = feeds[1:]
 	}
-	if w := get(page, "/"); w.Code != http.StatusNotFound {
-		t.Errorf("with no feed the status is %d", w.Code)
+	for path, want := range map[string]int{"/": http.StatusOK, "/status.json": http.StatusOK, "/explain?user=u": http.StatusNotFound} {
+		if w := get(page, path); w.Code != want {
+			t.Errorf("with no feed, %s has the status %d, want %d", path, w.Code, want)
+		}
 	}
 }
