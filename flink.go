@@ -124,8 +124,8 @@ func newFlinkPlan(ctx context.Context, cfg Config) (*flinkPlan, error) {
 		Version: 2, Tops: []flinkTop{}, ListsBy: []flinkListsBy{}, Attributes: []flinkAttribute{},
 		Covisits:  flinkCovisits{newFlinkFilter(covisits), ranking.RecentLength, ranking.Pairings, ranking.SimilarLength},
 		Limits:    flinkLimits{ranking.NewestLength, ranking.ByLength, ranking.CataloguePart, featureclient.MaxSetSize},
-		Erased:    []string{"sent", "viewed", "intrigued", "ignored", "served"},
-		Merged:    []string{"sent", "viewed", "intrigued", "ignored"}, // A served page answers only its own user's retries.
+		Erased:    []string{"sent", "viewed", "intrigued", "ignored", "served", "logged"},
+		Merged:    []string{"sent", "viewed", "intrigued", "ignored"}, // A stored page was served to its own user, not to the heir.
 		Histories: []flinkHistory{{"viewed", foldActions(cfg.Events.Viewed), "minute"}},
 	}
 	for _, h := range []flinkHistory{

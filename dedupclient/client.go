@@ -60,15 +60,19 @@ func (c *Client) Read(ctx context.Context, q Query) (*Seen, error) {
 	if err := q.check(c.store); err != nil {
 		return nil, err
 	}
-	if !q.readsItems() {
-		return &Seen{stored: &stored{}}, nil
-	}
 	q.Now = orNow(q.Now)
+	logged, err := c.readLogged(ctx, q.User, q.Now, q.Logged)
+	if err != nil {
+		return nil, err
+	}
+	if !q.readsItems() {
+		return &Seen{stored: &stored{}, logged: logged}, nil
+	}
 	s, err := c.reads.Do(ctx, q.User, q)
 	if err != nil {
 		return nil, err
 	}
-	return &Seen{stored: s}, nil
+	return &Seen{stored: s, logged: logged}, nil
 }
 
 // read answers queries for one user with the widest of their windows.
@@ -152,9 +156,12 @@ func (c *Client) Append(ctx context.Context, rows []Row) (err error) {
 			return fmt.Errorf("%w: rows[%d] needs a time and a kind, or no read would find it", pipeline.ErrInvalid, i)
 		}
 		// One bad row would fail every read of its user until it expired.
-		if row.Kind == Served {
+		switch row.Kind {
+		case Served:
 			err = checkServed(row)
-		} else {
+		case Logged:
+			err = checkLogged(row)
+		default:
 			ids, err = Decode(ids[:0], row.Items)
 		}
 		if err != nil {

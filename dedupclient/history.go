@@ -53,6 +53,8 @@ type Query struct {
 	// Request has [History.Begin] wait until no other turn of the same request is open, and
 	// then look for the page that one of them stored: see [Turn.Served].
 	Request RequestKey
+	// Logged has [History.Read] return pages of the log too, as the [Seen.Rows] of [Logged].
+	Logged LogQuery
 }
 
 // History is what a pipeline needs of a client.
@@ -64,8 +66,8 @@ type History interface {
 	Read(ctx context.Context, q Query) (*Seen, error)
 	// MarkSent records a page that was chosen outside any turn. A zero time is that of the call.
 	MarkSent(ctx context.Context, user string, at time.Time, ids []pipeline.ID) error
-	// Append stores rows made by [NewRow] or [NewServedRow], such as those of views. Rows are
-	// batches already, so no rate limit applies.
+	// Append stores rows made by [NewRow], [NewServedRow] or [NewLoggedRow], such as those of
+	// views. Rows are batches already, so no rate limit applies.
 	Append(ctx context.Context, rows []Row) error
 	// Erase removes the user's history.
 	Erase(ctx context.Context, user string) error
@@ -119,6 +121,9 @@ func (q Query) readsItems() bool {
 func (q Query) check(store Store) error {
 	if err := checkUser(q.User); err != nil {
 		return err
+	}
+	if n := q.Logged.Latest; n < 0 || n > MaxLoggedPages {
+		return fmt.Errorf("%w: %d logged pages are asked for; the number must be from 0 to %d", pipeline.ErrInvalid, n, MaxLoggedPages)
 	}
 	for _, kind := range Kinds() {
 		w, kept := q.window(kind), store.HistoryRetention(kind)

@@ -18,6 +18,7 @@ type Seen struct {
 	*stored
 	claimed     idset.Set[pipeline.ID] // pages of earlier turns that stored may lack
 	claimedRows []Row                  // the same pages, newest first
+	logged      []Row                  // what Query.Logged asked for
 }
 
 // Contains reports whether the item was sent or viewed.
@@ -51,6 +52,9 @@ func (s *Seen) Reason(id pipeline.ID) string {
 // Rows returns the rows of one history, newest first, with only their Kind, Time
 // and Items set. They are valid until s is released.
 func (s *Seen) Rows(kind Kind) []Row {
+	if kind == Logged {
+		return s.logged
+	}
 	if kind != Sent || s.claimed.Len() == 0 {
 		return s.of(kind).encodedRows()
 	}
@@ -82,7 +86,13 @@ func SeenOf(rows []Row) (*Seen, error) {
 		}
 		into.flush()
 	}
-	return &Seen{stored: s}, nil
+	seen := &Seen{stored: s}
+	for _, row := range rows {
+		if row.Kind == Logged {
+			seen.logged = append(seen.logged, row)
+		}
+	}
+	return seen, nil
 }
 
 // Release lets another read reuse the memory. It is optional; s must not be

@@ -18,7 +18,7 @@ const (
 	// RetryWindow is how long a [Served] row answers the retries of its request. It is a minute
 	// more than the ten that callers are promised, since the clocks of replicas differ.
 	RetryWindow = 11 * time.Minute
-	// ServedRetention is how long the stores of this module keep [Served] rows.
+	// ServedRetention is how long the stores of this module keep [Served] and [Logged] rows.
 	ServedRetention = time.Hour
 )
 

@@ -18,23 +18,27 @@ const (
 	Intrigued                 // a signal of interest; see [Intent]
 	Ignored                   // a signal of none
 	Served                    // whole pages, for retries; see [NewServedRow]
+	Logged                    // every page that was served, for people to look up; see [NewLoggedRow]
 )
 
 // Kinds returns the kinds whose rows hold items, in order.
 func Kinds() [4]Kind { return [...]Kind{Sent, Viewed, Intrigued, Ignored} }
 
-// StoredKinds returns every kind that a [Store] keeps: those of [Kinds], and [Served].
-func StoredKinds() [5]Kind { return [...]Kind{Sent, Viewed, Intrigued, Ignored, Served} }
+// StoredKinds returns every kind that a [Store] keeps: those of [Kinds], [Served] and [Logged].
+func StoredKinds() [6]Kind { return [...]Kind{Sent, Viewed, Intrigued, Ignored, Served, Logged} }
+
+// HoldsPages reports whether the rows of k hold encoded pages, not items.
+func (k Kind) HoldsPages() bool { return k == Served || k == Logged }
 
 // Valid reports whether k is one of [StoredKinds].
-func (k Kind) Valid() bool { return Sent <= k && k <= Served }
+func (k Kind) Valid() bool { return Sent <= k && k <= Logged }
 
 // String returns the kind's name in lower case.
 func (k Kind) String() string {
 	if !k.Valid() {
 		return fmt.Sprintf("kind %d", uint8(k))
 	}
-	return [...]string{Sent: "sent", Viewed: "viewed", Intrigued: "intrigued", Ignored: "ignored", Served: "served"}[k]
+	return [...]string{Sent: "sent", Viewed: "viewed", Intrigued: "intrigued", Ignored: "ignored", Served: "served", Logged: "logged"}[k]
 }
 
 // A Row is a batch of items in one user's history. User, Kind, Time and Tie
@@ -46,7 +50,7 @@ type Row struct {
 	Time time.Time
 	// Tie tells apart the rows of one millisecond.
 	Tie uint64
-	// Items is the encoded ids, or in a [Served] row the encoded page.
+	// Items is the encoded ids, or in a [Served] or [Logged] row the encoded page.
 	Items []byte
 	// Views is how a [Store] that keeps single views passes on many at once, latest first, in
 	// place of Items and Tie. It is only for [Store.ScanHistory].

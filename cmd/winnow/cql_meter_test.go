@@ -107,7 +107,7 @@ func (m *cqlMeter) count(opcode byte, stream uint16, body []byte, preparing map[
 		m.counts.byTable[st.table]++
 		if !st.reads {
 			m.counts.rowsWritten++
-		} else if !slices.Contains([]string{"sent", "viewed", "served", "local", "schema_version"}, st.table) {
+		} else if !slices.Contains([]string{"sent", "viewed", "served", "logged", "local", "schema_version"}, st.table) {
 			m.counts.featureQueries++
 		}
 	case opcode == cqlBatch:

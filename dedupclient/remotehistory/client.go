@@ -83,7 +83,7 @@ func (c *Client) Retention(kind dedupclient.Kind) time.Duration {
 		return r.GetViewed().AsDuration()
 	case dedupclient.Intrigued:
 		return r.GetIntrigued().AsDuration()
-	case dedupclient.Served:
+	case dedupclient.Served, dedupclient.Logged:
 		return dedupclient.ServedRetention
 	default:
 		return r.GetIgnored().AsDuration()

@@ -61,3 +61,19 @@ func TestCapCountsAPageThatWasSentMeanwhile(t *testing.T) {
 		}
 	})
 }
+
+func TestLoggedPagesAreReadInAnotherProcess(t *testing.T) {
+	eachHistory(t, func(t *testing.T, first, second dedupclient.History) {
+		now := time.Now()
+		check(first.Append(t.Context(), []dedupclient.Row{
+			dedupclient.NewLoggedRow("u", "r1", now.Add(-time.Second), []byte("earlier")),
+			dedupclient.NewLoggedRow("u", "r2", now, []byte("later")),
+		}))
+		for q, want := range map[dedupclient.LogQuery]string{{Latest: 1}: "later", {Latest: 5, RequestID: "r1"}: "earlier"} {
+			rows := must(second.Read(t.Context(), dedupclient.Query{User: "u", Now: now, Logged: q})).Rows(dedupclient.Logged)
+			if len(rows) != 1 || string(rows[0].Items) != want {
+				t.Errorf("%+v gives %v, want the page %q", q, rows, want)
+			}
+		}
+	})
+}

@@ -114,7 +114,7 @@ func seenToWire(seen *dedupclient.Seen) (rows []*winnowv1.HistoryRow) {
 	for _, kind := range dedupclient.Kinds() {
 		rows = append(rows, rowsToWire(seen.Rows(kind))...)
 	}
-	return rows
+	return append(rows, rowsToWire(seen.Rows(dedupclient.Logged))...)
 }
 
 func (s *service) ReadHistory(ctx context.Context, req *winnowv1.ReadHistoryRequest) (*winnowv1.ReadHistoryResponse, error) {

@@ -20,6 +20,7 @@ func queryToWire(q dedupclient.Query) *winnowv1.HistoryQuery {
 	return &winnowv1.HistoryQuery{
 		User: q.User, Now: timestamppb.New(q.Now), Request: uint64(q.Request),
 		Sent: window(q.Sent), Viewed: window(q.Viewed), Intrigued: window(q.Intrigued), Ignored: window(q.Ignored),
+		LoggedPages: int32(min(max(q.Logged.Latest, -1), dedupclient.MaxLoggedPages+1)), LoggedRequestId: q.Logged.RequestID,
 	}
 }
 
@@ -30,6 +31,7 @@ func queryFromWire(q *winnowv1.HistoryQuery) dedupclient.Query {
 	return dedupclient.Query{
 		User: q.GetUser(), Now: rpc.TimeOrNow(q.GetNow()), Request: dedupclient.RequestKey(q.GetRequest()),
 		Sent: window(q.GetSent()), Viewed: window(q.GetViewed()), Intrigued: window(q.GetIntrigued()), Ignored: window(q.GetIgnored()),
+		Logged: dedupclient.LogQuery{Latest: int(q.GetLoggedPages()), RequestID: q.GetLoggedRequestId()},
 	}
 }
 

@@ -95,7 +95,9 @@ func Open(dir string, opts ...Option) (*Store, error) {
 		ledger: ledger.Config{
 			CheckpointEvents: 100_000,
 			SweepEvery:       time.Hour,
-			HistoryRetention: map[dedupclient.Kind]time.Duration{dedupclient.Sent: 30 * 24 * time.Hour, dedupclient.Served: dedupclient.ServedRetention},
+			HistoryRetention: map[dedupclient.Kind]time.Duration{
+				dedupclient.Sent: 30 * 24 * time.Hour, dedupclient.Served: dedupclient.ServedRetention, dedupclient.Logged: dedupclient.ServedRetention,
+			},
 		},
 	}
 	for _, opt := range opts {

@@ -94,9 +94,9 @@ func (s *Store) AppendHistory(ctx context.Context, rows []dedupclient.Row) error
 		}
 	}
 	now := s.Now()
-	all := s.inserts(rows, now)
+	all, dated := s.inserts(rows, now), s.writeTime(rows, now)
 	if len(all) == 1 {
-		return s.writeAll(ctx, all[0].st, now, all[0].rows)
+		return s.writeAll(ctx, all[0].st, dated, all[0].rows)
 	}
 	if len(all) > 1 && isPageWithServed(rows) {
 		return s.writePage(ctx, now, rows, all)
@@ -107,9 +107,25 @@ func (s *Store) AppendHistory(ctx context.Context, rows []dedupclient.Row) error
 		if group.Err() != nil {
 			break
 		}
-		g.Go(func() error { return s.writeAll(group, m.st, now, m.rows) })
+		g.Go(func() error { return s.writeAll(group, m.st, dated, m.rows) })
 	}
 	return cmp.Or(g.Wait(), ctx.Err()) // so that skipping rows is never a success
+}
+
+// writeTime returns the timestamp of a write. Pages are logged some time after they are served, so
+// their write is dated when the earliest was served. An erasure that came between then hides them,
+// whichever replica made it.
+func (s *Store) writeTime(rows []dedupclient.Row, now time.Time) time.Time {
+	earliest := now
+	for _, row := range rows {
+		if row.Kind != dedupclient.Logged {
+			return now
+		}
+		if served := s.clock.at(row.Time); served.Before(earliest) {
+			earliest = served
+		}
+	}
+	return earliest
 }
 
 // isPageWithServed reports whether rows are only sent and served rows of one user.

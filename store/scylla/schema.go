@@ -16,6 +16,7 @@ const (
 	intriguedTable = "intrigued"
 	ignoredTable   = "ignored"
 	servedTable    = "served"
+	loggedTable    = "logged"
 
 	tilesTable      = "tiles"
 	attributesTable = "attributes"
@@ -58,7 +59,7 @@ func (c Config) tables() []table {
 	return []table{
 		historyTable(sentTable, c.SentTTL), historyTable(viewedTable, c.ViewedTTL),
 		historyTable(intriguedTable, c.SignalTTL), historyTable(ignoredTable, c.SignalTTL),
-		historyTable(servedTable, dedupclient.ServedRetention),
+		historyTable(servedTable, dedupclient.ServedRetention), historyTable(loggedTable, dedupclient.ServedRetention),
 	}
 }
 
@@ -95,6 +96,7 @@ func (d dialect) migrations() []migration {
 		{"served pages", []string{d.createTable(historyTable(servedTable, dedupclient.ServedRetention))}},
 		{"changes to features", []string{d.createChanges(), d.createChangeHeads()}},
 		{"grace periods of tombstones", d.alterTombstones()},
+		{"the page log", []string{d.createTable(historyTable(loggedTable, dedupclient.ServedRetention))}},
 	}
 }
 

@@ -108,7 +108,7 @@ func (r rig) migrate(t *testing.T) {
 	refused(".viewed")
 	applies("applied migration 1: sent and viewed history", "applied migration 2: features", "applied migration 3: intent signals",
 		"applied migration 4: served pages", "applied migration 5: changes to features",
-		"applied migration 6: grace periods of tombstones")
+		"applied migration 6: grace periods of tombstones", "applied migration 7: the page log")
 
 	cfg.SentTTL = 7 * time.Hour
 	if got := open(t, cfg).HistoryRetention(sent); got != scylla.DefaultSentTTL {

@@ -34,6 +34,8 @@ const (
 	HistoryKind_HISTORY_KIND_IGNORED     HistoryKind = 4
 	// Whole pages, for retries. A row's tie is its request, and its items are the page.
 	HistoryKind_HISTORY_KIND_SERVED HistoryKind = 5
+	// Every page that was served, for people to look up. A row's items are the page.
+	HistoryKind_HISTORY_KIND_LOGGED HistoryKind = 6
 )
 
 // Enum value maps for HistoryKind.
@@ -45,6 +47,7 @@ var (
 		3: "HISTORY_KIND_INTRIGUED",
 		4: "HISTORY_KIND_IGNORED",
 		5: "HISTORY_KIND_SERVED",
+		6: "HISTORY_KIND_LOGGED",
 	}
 	HistoryKind_value = map[string]int32{
 		"HISTORY_KIND_UNSPECIFIED": 0,
@@ -53,6 +56,7 @@ var (
 		"HISTORY_KIND_INTRIGUED":   3,
 		"HISTORY_KIND_IGNORED":     4,
 		"HISTORY_KIND_SERVED":      5,
+		"HISTORY_KIND_LOGGED":      6,
 	}
 )
 
@@ -146,9 +150,13 @@ type HistoryQuery struct {
 	Intrigued *HistoryWindow         `protobuf:"bytes,5,opt,name=intrigued,proto3" json:"intrigued,omitempty"`
 	Ignored   *HistoryWindow         `protobuf:"bytes,6,opt,name=ignored,proto3" json:"ignored,omitempty"`
 	// If not 0, a turn waits until no other of this request is open, and looks for its page.
-	Request       uint64 `protobuf:"fixed64,7,opt,name=request,proto3" json:"request,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Request uint64 `protobuf:"fixed64,7,opt,name=request,proto3" json:"request,omitempty"`
+	// How many of the user's latest logged pages to return, at most 1,000.
+	LoggedPages int32 `protobuf:"varint,8,opt,name=logged_pages,json=loggedPages,proto3" json:"logged_pages,omitempty"`
+	// If set, only the logged pages of this request are returned.
+	LoggedRequestId string `protobuf:"bytes,9,opt,name=logged_request_id,json=loggedRequestId,proto3" json:"logged_request_id,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *HistoryQuery) Reset() {
@@ -228,6 +236,20 @@ func (x *HistoryQuery) GetRequest() uint64 {
 		return x.Request
 	}
 	return 0
+}
+
+func (x *HistoryQuery) GetLoggedPages() int32 {
+	if x != nil {
+		return x.LoggedPages
+	}
+	return 0
+}
+
+func (x *HistoryQuery) GetLoggedRequestId() string {
+	if x != nil {
+		return x.LoggedRequestId
+	}
+	return ""
 }
 
 // HistoryRow is a batch of items. Reads leave out user and tie.
@@ -948,7 +970,7 @@ const file_winnow_v1_dedup_proto_rawDesc = "" +
 	"\x15winnow/v1/dedup.proto\x12\twinnow.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"`\n" +
 	"\rHistoryWindow\x12\x1b\n" +
 	"\tmax_items\x18\x01 \x01(\x05R\bmaxItems\x122\n" +
-	"\amax_age\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06maxAge\"\xb6\x02\n" +
+	"\amax_age\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06maxAge\"\x85\x03\n" +
 	"\fHistoryQuery\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12,\n" +
 	"\x03now\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12,\n" +
@@ -956,7 +978,9 @@ const file_winnow_v1_dedup_proto_rawDesc = "" +
 	"\x06viewed\x18\x04 \x01(\v2\x18.winnow.v1.HistoryWindowR\x06viewed\x126\n" +
 	"\tintrigued\x18\x05 \x01(\v2\x18.winnow.v1.HistoryWindowR\tintrigued\x122\n" +
 	"\aignored\x18\x06 \x01(\v2\x18.winnow.v1.HistoryWindowR\aignored\x12\x18\n" +
-	"\arequest\x18\a \x01(\x06R\arequest\"\x88\x01\n" +
+	"\arequest\x18\a \x01(\x06R\arequest\x12!\n" +
+	"\flogged_pages\x18\b \x01(\x05R\vloggedPages\x12*\n" +
+	"\x11logged_request_id\x18\t \x01(\tR\x0floggedRequestId\"\x88\x01\n" +
 	"\n" +
 	"HistoryRow\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12*\n" +
@@ -998,14 +1022,15 @@ const file_winnow_v1_dedup_proto_rawDesc = "" +
 	"\x04sent\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x04sent\x121\n" +
 	"\x06viewed\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06viewed\x127\n" +
 	"\tintrigued\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tintrigued\x123\n" +
-	"\aignored\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\aignored*\xaa\x01\n" +
+	"\aignored\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\aignored*\xc3\x01\n" +
 	"\vHistoryKind\x12\x1c\n" +
 	"\x18HISTORY_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11HISTORY_KIND_SENT\x10\x01\x12\x17\n" +
 	"\x13HISTORY_KIND_VIEWED\x10\x02\x12\x1a\n" +
 	"\x16HISTORY_KIND_INTRIGUED\x10\x03\x12\x18\n" +
 	"\x14HISTORY_KIND_IGNORED\x10\x04\x12\x17\n" +
-	"\x13HISTORY_KIND_SERVED\x10\x052\xe0\x03\n" +
+	"\x13HISTORY_KIND_SERVED\x10\x05\x12\x17\n" +
+	"\x13HISTORY_KIND_LOGGED\x10\x062\xe0\x03\n" +
 	"\fDedupService\x12G\n" +
 	"\bTakeTurn\x12\x1a.winnow.v1.TakeTurnRequest\x1a\x1b.winnow.v1.TakeTurnResponse(\x010\x01\x12L\n" +
 	"\vReadHistory\x12\x1d.winnow.v1.ReadHistoryRequest\x1a\x1e.winnow.v1.ReadHistoryResponse\x12C\n" +

@@ -22,7 +22,7 @@ func (l *Ledger) wakeUp() {
 }
 
 // work is the ledger's one goroutine. It builds what the plan lacks, sweeps, and sends a
-// shared store the top lists as they change with time. It does nothing without a writer.
+// shared store the top lists as they change with time. Without a writer it only sweeps pages.
 func (l *Ledger) work(ctx context.Context) {
 	sweep := time.NewTimer(min(firstSweep, l.SweepEvery))
 	defer sweep.Stop()
@@ -36,6 +36,7 @@ func (l *Ledger) work(ctx context.Context) {
 			l.runJob(ctx, "build counters or lists", (*claim).buildAll)
 		case <-sweep.C:
 			l.runJob(ctx, "delete expired data", (*claim).Sweep)
+			l.sweepPagesWithoutWriter(ctx)
 			sweep.Reset(l.SweepEvery)
 		case <-minute.C:
 			minute.Reset(untilNextMinute())

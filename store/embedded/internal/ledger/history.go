@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/winnowfeed/winnow/dedupclient"
@@ -23,6 +24,39 @@ const (
 
 // AppendHistory implements [dedupclient.Store].
 func (l *Ledger) AppendHistory(ctx context.Context, rows []dedupclient.Row) error {
+	if !slices.ContainsFunc(rows, func(row dedupclient.Row) bool { return row.Kind == dedupclient.Logged }) {
+		return l.writeHistory(ctx, rows)
+	}
+	// A page is logged some time after it is served, and its user may have been removed meanwhile.
+	// The write lock keeps a removal from coming between that check and the write.
+	return l.change(ctx, func(ctx context.Context, s *state) error {
+		kept, err := s.withoutPagesOfRemoved(ctx, rows)
+		if err == nil {
+			err = l.writeHistory(ctx, kept)
+		}
+		return harmless(err)
+	})
+}
+
+// withoutPagesOfRemoved leaves out the logged pages that were served no later than their user's removal.
+func (s *state) withoutPagesOfRemoved(ctx context.Context, rows []dedupclient.Row) ([]dedupclient.Row, error) {
+	kept := make([]dedupclient.Row, 0, len(rows))
+	for _, row := range rows {
+		if row.Kind == dedupclient.Logged {
+			owner, err := s.ownerAt(ctx, row.User, row.Time.UnixMilli()-1)
+			if err != nil {
+				return nil, err
+			}
+			if owner != row.User {
+				continue
+			}
+		}
+		kept = append(kept, row)
+	}
+	return kept, nil
+}
+
+func (l *Ledger) writeHistory(ctx context.Context, rows []dedupclient.Row) error {
 	return l.db.Write(ctx, func(b *kv.Batch) error {
 		var value []byte
 		for i, row := range rows {

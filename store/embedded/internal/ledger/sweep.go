@@ -122,8 +122,23 @@ func (c *claim) sweepCounters(ctx context.Context) error {
 
 // SweepHistory deletes the history that is past its retention at now.
 func (l *Ledger) SweepHistory(ctx context.Context, now time.Time) error {
+	kinds := dedupclient.StoredKinds()
+	return l.sweepKinds(ctx, now, kinds[:]...)
+}
+
+// sweepPagesWithoutWriter bounds the pages in a store that keeps only history, and so has no other sweep.
+func (l *Ledger) sweepPagesWithoutWriter(ctx context.Context) {
+	if l.writer.Load() != nil {
+		return
+	}
+	if err := l.sweepKinds(ctx, l.now(), dedupclient.Served, dedupclient.Logged); err != nil && ctx.Err() == nil {
+		l.Logger.Error("the store could not delete expired pages", "error", err)
+	}
+}
+
+func (l *Ledger) sweepKinds(ctx context.Context, now time.Time, kinds ...dedupclient.Kind) error {
 	var visits []visit
-	for _, kind := range dedupclient.StoredKinds() {
+	for _, kind := range kinds {
 		age := l.HistoryRetention[kind]
 		if age == 0 {
 			continue

@@ -28,8 +28,8 @@ func (s *state) removeKeys(ctx context.Context, b *kv.Batch, user, heir string) 
 	heirs := userPrefixes(heir)
 	for i, prefix := range userPrefixes(user) {
 		err := s.db.Scan(ctx, prefix, nil, func(key, value []byte) (bool, error) {
-			isPage := key[0] == keys.History && dedupclient.Kind(key[1]) == dedupclient.Served
-			if b.Delete(key); heir == "" || isPage { // A stored page answers only its own user's retries.
+			isPage := key[0] == keys.History && dedupclient.Kind(key[1]).HoldsPages()
+			if b.Delete(key); heir == "" || isPage { // A stored page was served to its own user, not to the heir.
 				return true, nil
 			}
 			moved := slices.Concat(heirs[i], key[len(prefix):])
