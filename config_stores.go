@@ -15,6 +15,9 @@ type HistoryConfig struct {
 	// RateLimit is the most reads a second for one user, and 0 lifts the limit. By
 	// default only a shared store has one.
 	RateLimit *int `yaml:"rate_limit"`
+	// PageLogMiB is the most that this process writes in an hour to the log of served pages,
+	// which the admin page shows. The default is 4,096, and 0 keeps no log.
+	PageLogMiB *uint32 `yaml:"page_log_mib"`
 	// Remote lists the gRPC addresses of the replicas that serve the history.
 	Remote []string
 	// Token, TokenFile and TLS are the credentials for those replicas.

@@ -62,6 +62,9 @@ func (s *Service) runners(set *feedSet) []pipeline.Feed {
 	feeds := make([]pipeline.Feed, len(set.pipelines))
 	for i, feed := range set.pipelines {
 		var runner pipeline.Runner = feed
+		if s.stores.pageLog != nil {
+			runner = s.stores.pageLog.Wrap(runner)
+		}
 		if s.exposures != nil {
 			runner = s.exposures.Wrap(runner)
 		}

@@ -93,6 +93,7 @@ func Open(ctx context.Context, cfg Config, opts ...Option) (*Service, error) {
 		if err := s.openExposures(ctx); err != nil {
 			return err
 		}
+		s.openPageLog(ctx)
 		if err := s.remover(s.removeEvents).finishInterrupted(ctx); err != nil {
 			return err
 		}
@@ -164,7 +165,10 @@ func (s *Service) openAPI() (err error) {
 	// log sees its dry runs.
 	s.admin.Handle("/", admin.NewLive(func() ([]*pipeline.Pipeline, admin.Config) {
 		set := s.current.Load()
-		return set.pipelines, admin.Config{Experiments: set.experiments, Features: s.Features(), Guards: guards, Telemetry: s.telemetry, Process: s.process()}
+		return set.pipelines, admin.Config{
+			Experiments: set.experiments, Features: s.Features(), Guards: guards, Telemetry: s.telemetry,
+			History: stores.directHistory, Pages: stores.pageLog, Process: s.process(),
+		}
 	}))
 
 	direct := func() *featureclient.Client { return s.clients.Load().direct }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/dedupclient"
+	"github.com/winnowfeed/winnow/dedupclient/pagelog"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/featureclient/remotefeatures"
 	"github.com/winnowfeed/winnow/store/embedded"
@@ -40,6 +41,8 @@ type Stores struct {
 	directHistory  dedupclient.History
 	directFeatures *featureclient.Client
 	featureStore   featureclient.Store
+
+	pageLog *pagelog.Log // nil unless a service keeps one
 
 	// latest is cfg with the feeds of the last reload. An erasure needs them, since some
 	// stages keep copies of a user's history.

@@ -117,6 +117,10 @@ func (r remover) removeEverywhere(ctx context.Context, removal ingest.Removal) e
 			failures = append(failures, fmt.Errorf("could not reach %s: %w", what, err))
 		}
 	}
+	if r.stores.pageLog != nil {
+		// Written later, the waiting pages would outlive the removal in a store that cannot tell that they are late.
+		note("pages that wait to be logged", r.stores.pageLog.Flush(ctx))
+	}
 	if removal.Into == "" && r.stores.allRemote() {
 		// Erasing from the history of that service deletes the whole user there.
 		note("the service that has the stores", userData{remove: r.stores.directHistory.Erase}.removeAll(ctx, removal))

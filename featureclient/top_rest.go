@@ -66,18 +66,18 @@ func (c *Client) AfterTop(ctx context.Context, counter string, listed int, yield
 	}
 	var ranked idset.Set[pipeline.ID]
 	ranked.Add(ids...)
-	return c.walkCatalogue(ctx, func(id pipeline.ID) bool {
+	return walkCatalogue(ctx, c.loadEntries, func(id pipeline.ID) bool {
 		return ranked.Contains(id) || yield(Entry{ID: id, Score: math.NaN()})
 	})
 }
 
-func (c *Client) walkCatalogue(ctx context.Context, yield func(pipeline.ID) bool) (Reach, error) {
+func walkCatalogue(ctx context.Context, read func(ctx context.Context, names []string, into [][]Entry) error, yield func(pipeline.ID) bool) (Reach, error) {
 	for first := 0; ; first += partsPerRead {
 		names, parts := make([]string, partsPerRead), make([][]Entry, partsPerRead)
 		for i := range names {
 			names[i] = ranking.CatalogueName(first + i)
 		}
-		if err := c.loadEntries(ctx, names, parts); err != nil {
+		if err := read(ctx, names, parts); err != nil {
 			return ReachedPart, err
 		}
 		if first == 0 && len(parts[0]) == 0 {

@@ -30,6 +30,7 @@ var (
 	liveEarlier = flag.Int("live.earlier", 1_000_000, "events in the store before the run")
 	liveSkew    = flag.Float64("live.skew", 0.8, "the Zipf exponent of the items' popularity")
 	liveConfig  = flag.String("live.config", "", "a config file to use in place of the benchmark's own")
+	liveExtra   = flag.String("live.extra", "", "lines to add to the config, such as a section that turns a feature off")
 	liveCache   = flag.String("live.cache", "", "a folder that keeps the released build and the filled stores between runs")
 )
 
@@ -54,6 +55,9 @@ func flaggedWorkload(b *testing.B, times int) *workload {
 	w.folder = cmp.Or(*liveCache, w.folder)
 	if *liveConfig != "" {
 		w.config = string(must(os.ReadFile(*liveConfig)))
+	}
+	if *liveExtra != "" {
+		w.config += "\n" + *liveExtra + "\n"
 	}
 	return w
 }

@@ -1,13 +1,15 @@
 // Package admin is the page on which an operator sees why a user gets a feed: the
 // stages' timeline, the funnel of candidates, each item's sources, features and
-// scores, why another item is absent, and two arms side by side.
+// scores, why another item is absent, and two arms side by side. It also looks up the pages
+// that were served, a user's history, and an item by its title.
 //
 // Every explanation is a dry run. It marks nothing sent, holds up none of the user's
 // real requests, logs no exposure, and is in no trace or metric of the process.
 //
 // The handler authenticates nobody, and shows any user's feed. Mount it with
 // server.WithAdmin, which asks for the credentials and keeps other sites out. Its
-// paths are /, /explain, /explain.json and /status.json.
+// paths are / and /status.json, and /explain, /served, /history and /items, each
+// also with .json.
 package admin
 
 import (
@@ -19,6 +21,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/winnowfeed/winnow/dedupclient"
+	"github.com/winnowfeed/winnow/dedupclient/pagelog"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
@@ -26,7 +30,7 @@ import (
 	"github.com/winnowfeed/winnow/pipeline/telemetry"
 )
 
-// atOnce bounds the explanations under way. They pass the guard by, so as to work under
+// atOnce bounds the explanations and lookups under way. They pass the guard by, so as to work under
 // overload, and an override can make one far costlier than a real request.
 const atOnce = 2
 
@@ -37,6 +41,10 @@ type Config struct {
 	Experiments experiment.Source
 	// Features gives items their titles and other labels, and has the cache to report.
 	Features *featureclient.Client
+	// History shows what a user was sent and has viewed, and tells a known user from an unknown one.
+	History dedupclient.History
+	// Pages is the log that wraps the feeds which serve, and has the pages that they served.
+	Pages *pagelog.Log
 	// Guard is the one given to server.WithGuard.
 	Guard *overload.Guard
 	// Guards are those given to server.WithGuards, for a server of a [pipeline.Feeds].
@@ -103,6 +111,9 @@ func NewLive(current func() ([]*pipeline.Pipeline, Config)) http.Handler {
 		view.render(w, statusOf(err), screen{Status: h.status(), Err: err})
 	})
 	serve("GET /explain", func(w http.ResponseWriter, r *http.Request, h *handler, err error) {
+		if redirectRequestID(w, r, "served") {
+			return
+		}
 		var result *explanation
 		if err == nil {
 			result, err = h.explain(r.Context(), r.URL.RawQuery)
@@ -110,12 +121,34 @@ func NewLive(current func() ([]*pipeline.Pipeline, Config)) http.Handler {
 		view.render(w, statusOf(err), screen{Status: h.status(), Form: form{r.URL.Query()}, Result: result, Err: err})
 	})
 	serve("GET /explain.json", func(w http.ResponseWriter, r *http.Request, h *handler, err error) {
+		if redirectRequestID(w, r, "served.json") {
+			return
+		}
 		var result *explanation
 		if err == nil {
 			result, err = h.explain(r.Context(), r.URL.RawQuery)
 		}
 		writeJSON(w, result, err)
 	})
+	for _, l := range lookups() {
+		serve("GET /"+l.name, func(w http.ResponseWriter, r *http.Request, h *handler, err error) {
+			var found any
+			if err == nil {
+				found, err = h.lookUp(r.Context(), l, r.URL.RawQuery)
+			}
+			view.render(w, statusOf(err), screen{Status: h.status(), Form: form{r.URL.Query()}, Lookup: l.name, Found: found, Err: err})
+		})
+		serve("GET /"+l.name+".json", func(w http.ResponseWriter, r *http.Request, h *handler, err error) {
+			var found any
+			if err == nil {
+				found, err = h.lookUp(r.Context(), l, r.URL.RawQuery)
+			}
+			if err == nil && found == nil {
+				err = invalid("%s is missing", l.needs)
+			}
+			writeJSON(w, found, err)
+		})
+	}
 	serve("GET /status.json", func(w http.ResponseWriter, _ *http.Request, h *handler, err error) {
 		writeJSON(w, h.status(), err)
 	})

@@ -21,6 +21,7 @@ type explanation struct {
 	Time        time.Time    `json:"time"`
 	Runs        []*run       `json:"runs"`
 	Differences *differences `json:"differences,omitempty"`
+	Notices     []notice     `json:"notices,omitempty"`
 	// Error is the first run's, if no run succeeded.
 	Error *problem `json:"error,omitempty"`
 }
@@ -106,6 +107,7 @@ func (h *handler) explain(ctx context.Context, rawQuery string) (*explanation, e
 		}
 		r.Name, e.Runs = "AB"[i:i+1], append(e.Runs, r)
 	}
+	e.Notices = h.checkDryRun(ctx, sides[0].request, e.Runs)
 	if len(e.Runs) == 2 {
 		e.Differences = h.compare(e.Runs[0], e.Runs[1])
 	}

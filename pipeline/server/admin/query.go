@@ -26,11 +26,9 @@ func invalid(format string, args ...any) error {
 
 // parse returns one side, or two if the query asks for a comparison.
 func (h *handler) parse(rawQuery string) ([]side, error) {
-	query, err := url.ParseQuery(rawQuery)
+	query, err := parseQuery(rawQuery,
+		[]string{"feed", "user", "item", "limit", "arm", "vs_arm"}, []string{"seeds", "candidates", "attributes", "params", "vs_params"})
 	if err != nil {
-		return nil, invalid("the query: %w", err)
-	}
-	if err := checkFields(query); err != nil {
 		return nil, err
 	}
 	req, err := parseRequest(query)
@@ -49,19 +47,36 @@ func (h *handler) parse(rawQuery string) ([]side, error) {
 	return []side{a, b}, err
 }
 
-func checkFields(query url.Values) error {
-	once, lines := []string{"feed", "user", "item", "limit", "arm", "vs_arm"}, []string{"seeds", "candidates", "attributes", "params", "vs_params"}
+// parseQuery reads a query that may have each field of once a single time, and each of lines many times.
+func parseQuery(rawQuery string, once, lines []string) (url.Values, error) {
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return nil, invalid("the query: %w", err)
+	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		switch values := query[name]; {
 		case !slices.Contains(once, name) && !slices.Contains(lines, name):
-			return invalid("unknown field %.40q; there are %s", name, strings.Join(slices.Concat(once, lines), ", "))
+			return nil, invalid("unknown field %.40q; there are %s", name, strings.Join(slices.Concat(once, lines), ", "))
 		case slices.Contains(once, name) && len(values) > 1:
-			return invalid("%s is given %d times", name, len(values))
+			return nil, invalid("%s is given %d times", name, len(values))
 		case !utf8.ValidString(strings.Join(values, " ")):
-			return invalid("%s is not valid UTF-8", name)
+			return nil, invalid("%s is not valid UTF-8", name)
 		}
 	}
-	return nil
+	return query, nil
+}
+
+// wholeNumber reads a field that may be left out.
+func wholeNumber(query url.Values, name string, byDefault, least, most int) (int, error) {
+	text := query.Get(name)
+	if text == "" {
+		return byDefault, nil
+	}
+	n, err := strconv.Atoi(withoutStrays(text))
+	if err != nil || n < least || n > most {
+		return 0, invalid("%s is %.40q, and must be a whole number from %d to %d", name, text, least, most)
+	}
+	return n, nil
 }
 
 func parseRequest(query url.Values) (req pipeline.Request, err error) {
@@ -72,10 +87,8 @@ func parseRequest(query url.Values) (req pipeline.Request, err error) {
 	if err := pipeline.CheckID(req.Follow); err != nil && req.Follow != "" {
 		return req, invalid("item %w", err)
 	}
-	if text := query.Get("limit"); text != "" {
-		if req.Limit, err = strconv.Atoi(text); err != nil || req.Limit < 1 || req.Limit > pipeline.MaxLimit {
-			return req, invalid("limit is %.40q, and must be a whole number from 1 to %d", text, pipeline.MaxLimit)
-		}
+	if req.Limit, err = wholeNumber(query, "limit", 0, 1, pipeline.MaxLimit); err != nil {
+		return req, err
 	}
 	req.Seeds, req.Candidates = idLines(query["seeds"]), idLines(query["candidates"])
 	req.Attributes, err = pairs("attribute", query["attributes"])

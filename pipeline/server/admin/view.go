@@ -39,6 +39,8 @@ type screen struct {
 	Status *status
 	Form   form
 	Result *explanation
+	Lookup string // the name of the [lookup] that is shown in place of a dry run
+	Found  any    // its answer
 	Err    error
 }
 
@@ -60,6 +62,7 @@ func newView() *view {
 		template: template.Must(template.New("page.html").Funcs(template.FuncMap{
 			"css":    func() template.CSS { return template.CSS(pageCSS) },
 			"format": format, "percent": percent, "duration": duration, "share": share,
+			"visible":   visible,
 			"megabytes": func(n int) string { return fmt.Sprintf("%.1f MB", float64(n)/1e6) },
 			"pair":      func(s screen, r *run) pane { return pane{r, s.Form, s.Result.Differences} },
 		}).ParseFS(web, "web/*.html")),
