@@ -90,8 +90,6 @@ func (r *run) addDetail(page *Page) {
 	}
 }
 
-var errLeftBehind = errors.New("it was still running when the request failed")
-
 // addTrace gives the error of a failed run the spans so far.
 func (r *run) addTrace(err error) {
 	failure, ok := errors.AsType[*StageError](err)
@@ -102,7 +100,7 @@ func (r *run) addTrace(err error) {
 	for _, t := range r.tasks.taken() {
 		span := t.span
 		if !t.settled {
-			span.Duration, span.Err = time.Since(r.began)-span.Start, errLeftBehind
+			span.Duration, span.Unfinished = time.Since(r.began)-span.Start, true
 		}
 		if span.Stage == failure.Stage && t == r.latest[t.step.index] {
 			span.Err = failure.Err

@@ -110,7 +110,7 @@ func TestAFailureHasItsTraceAtFullDetail(t *testing.T) {
 	}
 	for detail, want := range map[pipeline.Detail][]string{
 		pipeline.DetailItems: nil,
-		pipeline.DetailAll:   {"stuck: it was still running when the request failed", "items: <nil>", "twice: it selected row 0 twice"},
+		pipeline.DetailAll:   {"stuck true <nil>", "items false <nil>", "twice false it selected row 0 twice"},
 	} {
 		_, err := feed.Run(t.Context(), pipeline.Request{User: "u", Detail: detail})
 		failure, ok := errors.AsType[*pipeline.StageError](err)
@@ -119,7 +119,7 @@ func TestAFailureHasItsTraceAtFullDetail(t *testing.T) {
 		}
 		var got []string
 		for _, span := range failure.Trace {
-			got = append(got, fmt.Sprint(span.Stage, ": ", span.Err))
+			got = append(got, fmt.Sprintf("%s %v %v", span.Stage, span.Unfinished, span.Err))
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("at detail %d: got %q, want %q", detail, got, want)

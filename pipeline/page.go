@@ -77,6 +77,8 @@ type Span struct {
 	Err error
 	// Off says that the stage's switch was off, or that it called [Candidates.SwitchedOff].
 	Off bool
+	// Unfinished, in [StageError.Trace], says that the request failed before it had the stage's result.
+	Unfinished bool
 	// IDs, at [DetailAll], is what a source offered, or what another stage dropped.
 	IDs []ID
 }

@@ -1,6 +1,7 @@
 package stages
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -37,10 +38,13 @@ func valueText(d *pipeline.Data, row int) string {
 
 // ageText rounds an age down to its largest unit.
 func ageText(age time.Duration) string {
-	for _, unit := range []time.Duration{duration.Day, time.Hour, time.Minute} {
-		if age >= unit {
-			return strconv.FormatInt(int64(age/unit), 10) + map[time.Duration]string{duration.Day: "d", time.Hour: "h", time.Minute: "m"}[unit]
-		}
+	switch {
+	case age >= duration.Day:
+		return fmt.Sprintf("%dd", age/duration.Day)
+	case age >= time.Hour:
+		return fmt.Sprintf("%dh", age/time.Hour)
+	case age >= time.Minute:
+		return fmt.Sprintf("%dm", age/time.Minute)
 	}
 	return "under a minute"
 }

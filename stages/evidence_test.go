@@ -59,7 +59,7 @@ func TestEvidenceOfScorersAndFilters(t *testing.T) {
 		},
 		{expression.Filter("age == 10", age), ""},
 		// The first tree's mean is 2. It is 3 knowing the likes, 2.5 knowing the country, and 4 knowing both.
-		{stages.Trees(must(trees.Parse([]byte(counted)))), `likes_1d (3) 1.25 | user.country ("de") 0.75 | base value (the mean in training) 2.5`},
+		{stages.Trees(must(trees.Parse([]byte(counted)))), `likes_1d (is 3) 1.25 | user.country (is "de") 0.75 | base value (the mean in training) 2.5`},
 		{
 			stages.Trees(must(trees.Parse([]byte(text)))),
 			"The score cannot be explained: the model does not say how much training data reached each node, as leaf_count and internal_count or sum_hessian do.",

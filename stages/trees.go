@@ -172,7 +172,7 @@ func (b *binding) explain(batch *pipeline.Batch, columns []trees.Column, row int
 	}
 	terms := make([]pipeline.Term, len(b.keys), len(b.keys)+1)
 	for i, key := range b.keys {
-		terms[i] = pipeline.Term{Name: key.Name(), Basis: valueText(batch.Data(key), row), Value: e.Contributions[i]}
+		terms[i] = pipeline.Term{Name: key.Name(), Basis: "is " + valueText(batch.Data(key), row), Value: e.Contributions[i]}
 	}
 	terms = append(terms, pipeline.Term{Name: "base value", Basis: "the mean in training", Value: e.Base})
 	return pipeline.Evidence{Terms: terms, Link: e.Link}

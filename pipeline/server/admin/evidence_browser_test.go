@@ -65,11 +65,13 @@ func evidenceFeed(t *testing.T) string {
 		stages.Where(author, func(name string) bool { return name != markup }),
 		expression.Filter("quality >= 1"),
 	}
+	wide := pipeline.Spec{Name: "wide"}
 	for i := range 14 {
-		list = append(list, pipeline.HydratorFunc(pipeline.Spec{Name: "wide", Writes: []pipeline.Key{pipeline.Float(fmt.Sprint("extra_column_", i))}},
-			func(context.Context, *pipeline.Request, *pipeline.Batch) error { return nil }))
+		wide.Writes = append(wide.Writes, pipeline.Float(fmt.Sprint("extra_column_", i)))
 	}
-	list = append(list, fragile(markup),
+	list = append(list,
+		pipeline.HydratorFunc(wide, func(context.Context, *pipeline.Request, *pipeline.Batch) error { return nil }),
+		fragile(markup),
 		stages.Trees(must(trees.Parse([]byte(stumpModel)))).Into(click),
 		expression.Column(pipeline.Float("bonus"), "quality / 2 - 1"),
 		stages.WeightedSum(stages.Weight(quality, 1), stages.Weight(pipeline.Float("bonus"), -0.5)),
@@ -116,7 +118,7 @@ func TestIntegrationEvidenceInABrowser(t *testing.T) {
 	p.lookAtBothWidths("terms")
 	p.want(in("weighted_sum", "th", ".num"), "quality 1 × 9", "9", "bonus -0.5 × 3.5", "-1.750", "Sum", "7.250")
 	p.want(in("compute_bonus", "h3", "th", ".num"), "compute_bonus set bonus to 3.500", "quality / 2", "4.500", "-(1)", "-1", "Sum", "3.500")
-	p.want(in("trees", "th", ".num"), "quality 9", "3", "base value the mean in training", "0", "Sum", "3", "Score = sigmoid(sum)", "0.953")
+	p.want(in("trees", "th", ".num"), "quality is 9", "3", "base value the mean in training", "0", "Sum", "3", "Score = sigmoid(sum)", "0.953")
 	p.want(in("similar", ".title", ".id"), markup, "liked")
 
 	p.follow(in("similar", "a"))

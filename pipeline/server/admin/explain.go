@@ -67,6 +67,8 @@ type call struct {
 	Out    int           `json:"out"`
 	Off    bool          `json:"off,omitempty"`
 	Error  string        `json:"error,omitempty"`
+	// Unfinished says that the run failed before the stage had answered.
+	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // A level of the funnel is how many candidates a stage offered, or left.
@@ -180,7 +182,10 @@ func (h *handler) showPage(ctx context.Context, r *run, req pipeline.Request, pa
 func timeline(trace []pipeline.Span) []call {
 	calls := make([]call, len(trace))
 	for i, span := range trace {
-		calls[i] = call{Stage: span.Stage, Kind: span.Kind, Start: millis(span.Start), Millis: millis(span.Duration), In: span.In, Out: span.Out, Off: span.Off}
+		calls[i] = call{
+			Stage: span.Stage, Kind: span.Kind, Start: millis(span.Start), Millis: millis(span.Duration),
+			In: span.In, Out: span.Out, Off: span.Off, Unfinished: span.Unfinished,
+		}
 		if span.Err != nil {
 			calls[i].Error = span.Err.Error()
 		}
