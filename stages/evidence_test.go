@@ -126,21 +126,28 @@ func TestEvidenceFromHistory(t *testing.T) {
 		stages      []pipeline.Stage
 	}{
 		{
-			pipeline.Request{Follow: "post-b"}, "similar", "The item is similar to 1 of the 2 that this source starts from. | post-a (closeness 1 ÷ 2) 0.5",
+			pipeline.Request{Follow: "post-b"},
+			"similar",
+			"The item is similar to 1 of the 2 that this source starts from. | post-a (closeness 1 ÷ 2) 0.5",
 			[]pipeline.Stage{stages.Similar(w.features)},
 		},
 		{
-			pipeline.Request{Follow: "post-b", Seeds: []string{"9", "9", "post-a"}}, "similar",
-			"The item is similar to 1 of the 2 that this source starts from. | post-a (closeness 1 ÷ 2) 0.5", []pipeline.Stage{stages.SimilarToSeeds(w.features)},
+			pipeline.Request{Follow: "post-b", Seeds: []string{"9", "9", "post-a"}},
+			"similar",
+			"The item is similar to 1 of the 2 that this source starts from. | post-a (closeness 1 ÷ 2) 0.5",
+			[]pipeline.Stage{stages.SimilarToSeeds(w.features)},
 		},
 		{pipeline.Request{Follow: "post-b"}, "similar", "It is off, since similar.limit is 0.", []pipeline.Stage{stages.Similar(w.features).Limit(0)}},
 		{
-			pipeline.Request{Follow: "7"}, "drop_seen",
+			pipeline.Request{Follow: "7"},
+			"drop_seen",
 			"It was last sent at 2026-01-02 16:37 UTC, 2h ago; sent.max_age is 6h. | It was last viewed at 2026-01-02 15:37 UTC, 3h ago; viewed.max_age is 30d.",
 			[]pipeline.Stage{pipelinetest.Items("7"), stages.DropSeen(w.history)},
 		},
 		{
-			pipeline.Request{Follow: "7"}, "cap_items", "The same item has 1 sent in the last 4h, and 0 among better candidates; cap.items.max is 1.",
+			pipeline.Request{Follow: "7"},
+			"cap_items",
+			"The same item has 1 sent in the last 4h, and 0 among better candidates; cap.items.max is 1.",
 			[]pipeline.Stage{pipelinetest.Items("7"), stages.DropSeen(w.history), perItem, stages.MarkSent(w.history)},
 		},
 	} {

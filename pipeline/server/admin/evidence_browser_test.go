@@ -51,8 +51,12 @@ func evidenceFeed(t *testing.T) string {
 	w, ctx, now := newWorld(t), t.Context(), time.Now().UTC().Truncate(time.Hour)
 	published := time.Date(2020, 3, 4, 5, 6, 0, 0, time.UTC)
 	for _, row := range [][4]string{
-		{"liked", markup, "ada", "5"}, {"best", "The Best One", "bo", "9"}, {"second", "The Second Best", "bo", "8"},
-		{"third", "A Third", "cy", "4"}, {"banned", "Banned", markup, "7"}, {"poor", "Poor", "di", "0.9999"},
+		{"liked", markup, "ada", "5"},
+		{"best", "The Best One", "bo", "9"},
+		{"second", "The Second Best", "bo", "8"},
+		{"third", "A Third", "cy", "4"},
+		{"banned", "Banned", markup, "7"},
+		{"poor", "Poor", "di", "0.9999"},
 	} {
 		check(w.writer.PutItems(ctx, []ingest.Item{{ID: row[0], Published: published, Attributes: map[string]string{"title": row[1], "author": row[2], "quality": row[3]}}}))
 	}

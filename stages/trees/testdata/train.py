@@ -21,7 +21,7 @@ Params = dict[str, Any]
 RANDOM = np.random.default_rng(7)
 NUMBERS = ["likes", "source.similar", "sparse", "whole"]
 GROUPS = [20] * 40
-EXPLAINED = 100  # rows
+EXPLAINED = 50  # rows
 OLD_XGBOOST = ("2.", "3.0.")
 
 
