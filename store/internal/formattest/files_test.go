@@ -1,16 +1,43 @@
 package formattest
 
 import (
+	"bytes"
+	"io/fs"
+	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
+	"github.com/winnowfeed/winnow/store/embedded"
 )
 
 func TestEmbedded(t *testing.T)  { eachVersion(t, testEmbedded) }
 func TestExposures(t *testing.T) { eachVersion(t, testExposures) }
+
+func TestEventsAreReadWithoutConvertingTheStore(t *testing.T) {
+	eachVersion(t, func(t *testing.T, dir string) {
+		scratch, original := t.TempDir(), os.DirFS(filepath.Join(dir, "embedded"))
+		check(os.CopyFS(scratch, original))
+		var got, want []ingest.Event
+		for e, err := range embedded.ReadEvents(t.Context(), scratch) {
+			got = append(got, must(e, err))
+		}
+		for e, err := range openLedger(t, dir).Events(t.Context()) {
+			want = append(want, must(e, err))
+		}
+		if len(got) == 0 || !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+		for _, file := range must(os.ReadDir(scratch)) {
+			if was, err := fs.ReadFile(original, file.Name()); err != nil || !bytes.Equal(was, must(os.ReadFile(filepath.Join(scratch, file.Name())))) {
+				t.Errorf("%s is new or has changed", file.Name())
+			}
+		}
+	})
+}
 
 func testEmbedded(t *testing.T, dir string) {
 	store := openLedger(t, dir)
