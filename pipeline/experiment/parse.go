@@ -21,14 +21,15 @@ type fileYAML struct {
 }
 
 type experimentYAML struct {
-	At          yamlfile.Node `yaml:"-"`
-	Name, Layer string
-	Feeds       []string
-	Range       []float64
-	Coverage    *float64
-	Target      map[string][]string
-	Force       map[string]string
-	Arms        []armYAML
+	At               yamlfile.Node `yaml:"-"`
+	Name, Layer      string
+	Feeds            []string
+	Range            []float64
+	Coverage         *float64
+	Target           map[string][]string
+	Force            map[string]string
+	Goal, Guardrails yamlfile.Node
+	Arms             []armYAML
 }
 
 type armYAML struct {
@@ -67,7 +68,7 @@ func Parse(name string, text []byte, feeds ...*pipeline.Pipeline) (*Set, error) 
 	if len(file.Experiments) > maxExperiments {
 		return nil, root.Errorf("there are %d experiments, over the limit of %d", len(file.Experiments), maxExperiments)
 	}
-	s := &Set{}
+	s := &Set{goals: map[string]Goals{}}
 	if h := file.Holdout; !isShare(h) {
 		return nil, root.Key("holdout").Errorf("the holdout is %v, and must be a share from 0 to 1", h)
 	} else if h > 0 {
@@ -80,6 +81,9 @@ func Parse(name string, text []byte, feeds ...*pipeline.Pipeline) (*Set, error) 
 		e, err := y.build(feeds)
 		if err == nil {
 			e.share, err = file.shareOf(i)
+		}
+		if err == nil {
+			err = y.addGoals(s.goals)
 		}
 		for _, earlier := range s.experiments {
 			if err == nil {

@@ -32,7 +32,7 @@ func (a applied) Run(ctx context.Context, req pipeline.Request) (*pipeline.Page,
 		req.Params = params
 	}
 	req.Arms = slices.Concat(req.Arms, arms)
-	return a.Runner.Run(ctx, req)
+	return a.Runner.Run(withGoals(ctx, a.source), req)
 }
 
 // The holdout is reported as an experiment of this name, with these two arms.
@@ -47,7 +47,8 @@ const (
 type Set struct {
 	holdout     *experiment // nil if there is none
 	experiments []*experiment
-	all         []*experiment // of the whole file, in a set made by For
+	all         []*experiment    // of the whole file, in a set made by For
+	goals       map[string]Goals // by experiment
 }
 
 type experiment struct {
@@ -77,7 +78,7 @@ func (s *Set) Variants() (all []Variant) {
 
 // For returns the experiments of s that run on the named feed.
 func (s *Set) For(feed string) *Set {
-	own := &Set{holdout: s.holdout, all: s.everyExperiment()}
+	own := &Set{holdout: s.holdout, all: s.everyExperiment(), goals: s.goals}
 	for _, e := range s.experiments {
 		if e.runsOn(feed) {
 			clone := *e

@@ -106,7 +106,7 @@ func readFile(path string, yield func(*Record, error) bool) error {
 		return err
 	}
 	defer f.Close()
-	codec, lines, unended := jsonCodec(), bufio.NewScanner(f), false
+	lines, unended := bufio.NewScanner(f), false
 	lines.Buffer(nil, maxLine)
 	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		unended = atEOF && !bytes.Contains(data, []byte{'\n'})
@@ -114,13 +114,11 @@ func readFile(path string, yield func(*Record, error) bool) error {
 	})
 	n := 1
 	for ; lines.Scan(); n++ {
-		line, r := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\uFEFF"))), &Record{}
-		switch err := codec.Unmarshal(line, r); {
-		case len(line) == 0, err != nil && unended && line[0] == '{':
-		case err != nil || r.Version == 0 || r.User == "" || r.Time.IsZero():
-			return fmt.Errorf("%s:%d: this is not an exposure record", path, n)
-		case r.Version != Version:
-			return fmt.Errorf("%s:%d: the record's format version is %d, and this program reads %d", path, n, r.Version, Version)
+		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\uFEFF")))
+		switch r, err := ParseRecord(line); {
+		case len(line) == 0, errors.Is(err, errNoJSON) && unended && line[0] == '{':
+		case err != nil:
+			return fmt.Errorf("%s:%d: %w", path, n, err)
 		case !yield(r, nil):
 			return errStopped
 		}

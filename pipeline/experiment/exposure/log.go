@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
 
 const (
@@ -77,6 +78,7 @@ type Log struct {
 type entry struct {
 	req     pipeline.Request
 	page    *pipeline.Page
+	goals   map[string]experiment.Goals
 	latency time.Duration
 	size    int
 }
@@ -119,7 +121,7 @@ func (l logged) Run(ctx context.Context, req pipeline.Request) (*pipeline.Page, 
 	}
 	// Failures are logged too, or an arm that times out would lose just its
 	// slowest users, and look the better for it.
-	e := entry{req: req, latency: time.Since(began), size: 512}
+	e := entry{req: req, goals: experiment.GoalsFrom(ctx), latency: time.Since(began), size: 512}
 	e.req.Attributes, e.req.Params = maps.Clone(req.Attributes), nil
 	e.req.Seeds, e.req.Candidates = slices.Clone(req.Seeds), nil
 	for _, seed := range req.Seeds {
@@ -162,14 +164,16 @@ func (l *Log) add(e entry) {
 
 func (l *Log) drain(ctx context.Context) {
 	defer close(l.done)
-	codec, reported, failing := jsonCodec(), int64(0), false
+	reported, failing := int64(0), false
 	for last := false; ; {
 		l.mu.Lock()
 		batch := l.waiting[:min(len(l.waiting), batchSize)]
 		l.mu.Unlock()
 		lines, size := make([]Line, 0, len(batch)), 0
 		for _, e := range batch {
-			text, _ := codec.Marshal(NewRecord(e.req, e.page, e.latency)) // nothing in a Record can fail to marshal
+			record := NewRecord(e.req, e.page, e.latency)
+			record.addGoals(e.goals)
+			text, _ := codec.Marshal(record) // nothing in a Record can fail to marshal
 			lines, size = append(lines, Line{e.req.User, text}), size+e.size
 		}
 		if len(batch) > 0 {

@@ -1,12 +1,15 @@
 package exposure
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"time"
 
 	"github.com/bytedance/sonic"
 
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
 
 // Version is the format of the records that this package writes.
@@ -22,9 +25,11 @@ type Record struct {
 	Seeds      []string          `json:"seeds,omitempty"`
 	Attributes map[string]string `json:"attributes,omitempty"`
 	Arms       []Arm             `json:"arms,omitempty"`
-	Degraded   []string          `json:"degraded,omitempty"`
-	LatencyMS  float64           `json:"latency_ms"`
-	RowsRead   int               `json:"rows_read"`
+	// Goals holds, by name, those of the experiments in Arms that have any.
+	Goals     map[string]experiment.Goals `json:"goals,omitempty"`
+	Degraded  []string                    `json:"degraded,omitempty"`
+	LatencyMS float64                     `json:"latency_ms"`
+	RowsRead  int                         `json:"rows_read"`
 	// Failed marks a request that got an error instead of a page.
 	Failed bool   `json:"failed,omitempty"`
 	Items  []Item `json:"items"`
@@ -79,9 +84,40 @@ func NewRecord(req pipeline.Request, page *pipeline.Page, latency time.Duration)
 	return r
 }
 
+// addGoals gives r those of all goals that belong to its experiments.
+func (r *Record) addGoals(all map[string]experiment.Goals) {
+	for _, arm := range r.Arms {
+		if goals, ok := all[arm.Experiment]; ok {
+			if r.Goals == nil {
+				r.Goals = map[string]experiment.Goals{}
+			}
+			r.Goals[arm.Experiment] = goals
+		}
+	}
+}
+
+var (
+	errNoRecord = errors.New("this is not an exposure record")
+	errNoJSON   = fmt.Errorf("%w", errNoRecord) // as when a line was cut short
+)
+
+// ParseRecord decodes one line of the log.
+func ParseRecord(line []byte) (*Record, error) {
+	r := &Record{}
+	switch err := codec.Unmarshal(line, r); {
+	case err != nil:
+		return nil, errNoJSON
+	case r.Version == 0 || r.User == "" || r.Time.IsZero():
+		return nil, errNoRecord
+	case r.Version != Version:
+		return nil, fmt.Errorf("the record's format version is %d, and this program reads %d", r.Version, Version)
+	}
+	return r, nil
+}
+
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
 // Value returns one value of a column as [Item.Features] holds it.
 func Value(d *pipeline.Data, row int) any { return d.Value(row) }
 
-func jsonCodec() sonic.API { return sonic.Config{CopyString: true, ValidateString: true}.Froze() }
+var codec = sonic.Config{CopyString: true, ValidateString: true}.Froze()
