@@ -11,6 +11,7 @@ func TestReportNamesWhatIsWrong(t *testing.T) {
 	for want, args := range map[string][]string{
 		"--exposures":                      {"--events", events},
 		"--events":                         {"--exposures", log},
+		"holds no store":                   {"--exposures", log, "--data", t.TempDir()},
 		"holds no .jsonl file":             {"--exposures", t.TempDir(), "--events", events},
 		"1: this is not an exposure":       {"--exposures", events, "--events", events},
 		"soon":                             {"--exposures", log, "--events", events},

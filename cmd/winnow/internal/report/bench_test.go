@@ -38,7 +38,7 @@ func BenchmarkBuild(b *testing.B) {
 				runtime.ReadMemStats(&heap)
 			}
 			for b.Loop() {
-				if _, err := Build(b.Context(), records, events); err != nil {
+				if _, err := Build(b.Context(), Input{Records: records, Events: events}); err != nil {
 					b.Fatal(err)
 				}
 			}

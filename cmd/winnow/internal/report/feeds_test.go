@@ -15,14 +15,14 @@ func TestFeedsArePooledOrReportedAlone(t *testing.T) {
 	if e := w.report(t).Experiments[0]; e.Arms[0].Requests != 2 || !strings.HasSuffix(period(e), "on home, related") {
 		t.Errorf("pooled: %d requests, %s", e.Arms[0].Requests, period(e))
 	}
-	alone, err := Build(t.Context(), OnlyFeed("home", all(w.records)), all(w.events))
+	alone, err := Build(t.Context(), Input{Records: all(w.records), Events: all(w.events), Feed: "home"})
 	if err != nil {
 		t.Fatal(err)
 	}
 	if e := alone.Experiments[0]; e.Arms[0].Requests != 1 || !slices.Equal(e.Feeds, []string{"home"}) {
 		t.Errorf("alone: %d requests on %q", e.Arms[0].Requests, e.Feeds)
 	}
-	if _, err := Build(t.Context(), OnlyFeed("hoem", all(w.records)), all(w.events)); err == nil || !strings.Contains(err.Error(), `["home" "related"]`) {
+	if _, err := Build(t.Context(), Input{Records: all(w.records), Events: all(w.events), Feed: "hoem"}); err == nil || !strings.Contains(err.Error(), `["home" "related"]`) {
 		t.Errorf("an unknown feed got %v", err)
 	}
 }

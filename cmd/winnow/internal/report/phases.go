@@ -38,13 +38,18 @@ func (s sightings) add(arm exposure.Arm, at time.Time) {
 // pooled: an arm that grew would hold more of the newer users, who have had less
 // time to do anything, and would look worse for that alone.
 type phase struct {
-	start, end time.Time // end is the next phase's start, or zero
+	start, end time.Time // end is zero while events count without limit
 	weights    map[string]float64
 
 	lastRequest, lastEvent time.Time
 	arms                   map[string]*tally
 	feeds                  map[string]bool // of the requests that were counted
 	leftOut                LeftOut
+
+	events   Join
+	coarsest time.Duration // the longest span of the events that events.Rounded counts
+	// aheadOfPage counts the events that are dated shortly before the first page that had their item.
+	aheadOfPage int
 }
 
 // phases starts a new phase at each sighting that the weights so far rule out.

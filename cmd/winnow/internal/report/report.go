@@ -5,19 +5,16 @@ package report
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"iter"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
+	"github.com/winnowfeed/winnow/pipeline/experiment"
 )
 
 // A Report is the result of every experiment in a log.
 type Report struct {
+	// RequestsFrom and EventsFrom say where each was read.
+	RequestsFrom string `json:"requests_from,omitempty"`
+	EventsFrom   string `json:"events_from,omitempty"`
 	// Requests and Events count what was read, each once.
 	Requests         int          `json:"requests"`
 	RepeatedRequests int          `json:"repeated_requests"`
@@ -38,11 +35,14 @@ type Experiment struct {
 	// From and To are the times of its first and last requests.
 	From time.Time `json:"from"`
 	To   time.Time `json:"to"`
+	// Goals are those that the latest request was logged with.
+	Goals experiment.Goals `json:"goals"`
 	// Arms has the control first.
 	Arms []Arm `json:"arms"`
 	// SampleRatio is nil if the weights are unknown or the users too few.
 	SampleRatio *SampleRatio `json:"sample_ratio"`
 	LeftOut     LeftOut      `json:"left_out"`
+	Events      Join         `json:"events"`
 	Metrics     []Metric     `json:"metrics"`
 	Cost        []Metric     `json:"cost"`
 	// Notes say what a reader must know before trusting the figures.
@@ -58,6 +58,8 @@ type Arm struct {
 	Requests int     `json:"requests"`
 	Failed   int     `json:"failed"`
 	Latency  Latency `json:"latency_ms"`
+	// Verdict is nil for the control.
+	Verdict *Verdict `json:"verdict,omitempty"`
 }
 
 // Latency holds percentiles of requests in milliseconds, to within 1%.
@@ -81,6 +83,21 @@ type LeftOut struct {
 	StaleRequests int `json:"stale_requests"`
 }
 
+// A Join says what became of the events. Joined and the last four sum to [Report.Events].
+type Join struct {
+	// Joined events are in the figures.
+	Joined int `json:"joined"`
+	// OnServedItems are those of them that were on an item which the user had been served.
+	OnServedItems int `json:"on_served_items"`
+	// Rounded are those whose time is too coarse to tell whether they followed their user's first request.
+	Rounded int `json:"rounded"`
+
+	BeforeFirstRequest int `json:"before_first_request"`
+	AfterEnd           int `json:"after_end"`
+	ByUsersLeftOut     int `json:"by_users_left_out"`
+	ByOtherUsers       int `json:"by_other_users"`
+}
+
 // A Metric is one measure of every arm, in the order of [Experiment.Arms].
 type Metric struct {
 	Name string     `json:"name"`
@@ -99,46 +116,27 @@ type Estimate struct {
 	Lift *Interval `json:"lift,omitempty"`
 	// Significant says that the intervals exclude 0.
 	Significant bool `json:"significant"`
+	// Narrowed is the share of the intervals' width that users' earlier behaviour took away. Where
+	// it is set, Difference and Lift allow for that behaviour, and Value does not.
+	Narrowed float64 `json:"narrowed,omitempty"`
 }
 
-// An Interval is an estimate and its 95% confidence interval.
+// An Interval is an estimate and its 95% confidence sequence, which stays valid however often it is looked at.
 type Interval struct {
 	Estimate float64 `json:"estimate"`
 	Low      float64 `json:"low"`
 	High     float64 `json:"high"`
 }
 
-// OnlyFeed passes on the records of one feed. If there are none, it ends in an error that
-// names the feeds that the log has.
-func OnlyFeed(feed string, records iter.Seq2[*exposure.Record, error]) iter.Seq2[*exposure.Record, error] {
-	return func(yield func(*exposure.Record, error) bool) {
-		found := map[string]bool{}
-		for r, err := range records {
-			if err == nil && r.Feed != "" {
-				found[r.Feed] = true
-			}
-			if (err != nil || r.Feed == feed) && !yield(r, err) {
-				return
-			}
-		}
-		if !found[feed] {
-			yield(nil, fmt.Errorf("the exposure log has no request to the feed %q; the feeds that it names are %q", feed, slices.Sorted(maps.Keys(found))))
-		}
-	}
-}
-
-// Build joins records with events. Both may come in any order and hold repeats.
-// They are sorted by user in a temporary file, and one user's are in memory at a time.
-func Build(ctx context.Context, records iter.Seq2[*exposure.Record, error], events iter.Seq2[ingest.Event, error]) (*Report, error) {
-	seen := newSurvey()
-	sorted, err := sortByUser(ctx, seen.rows(records, events))
+// Build joins the records with the events. They are sorted by user in a temporary file, and one
+// user's are in memory at a time.
+func Build(ctx context.Context, in Input) (*Report, error) {
+	seen := newSurvey(in)
+	sorted, err := sortByUser(ctx, seen.rows())
 	if err != nil {
 		return nil, err
 	}
 	defer sorted.Close()
-	if len(seen.experiments) == 0 {
-		return nil, errors.New("no request in the exposure log was in an experiment")
-	}
 	s := newStudy(seen)
 	if err := eachUser(ctx, sorted, s.addUser); err != nil {
 		return nil, err

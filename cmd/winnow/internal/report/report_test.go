@@ -18,8 +18,11 @@ import (
 
 // A world is a log and the events around it. Its times are in minutes.
 type world struct {
-	records []*exposure.Record
-	events  []ingest.Event
+	records    []*exposure.Record
+	events     []ingest.Event
+	uncut      bool
+	wholeSince time.Time
+	feed       string
 }
 
 func minute(n int) time.Time { return time.Date(2026, 1, 2, 0, n, 0, 0, time.UTC) }
@@ -46,9 +49,13 @@ func all[T any](values []T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) { slices.Values(values)(func(v T) bool { return yield(v, nil) }) }
 }
 
+func (w *world) input() Input {
+	return Input{Records: all(w.records), Events: all(w.events), Uncut: w.uncut, Feed: w.feed, WholeSince: w.wholeSince}
+}
+
 func (w *world) report(t *testing.T) *Report {
 	t.Helper()
-	r, err := Build(t.Context(), all(w.records), all(w.events))
+	r, err := Build(t.Context(), w.input())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -109,7 +116,10 @@ func TestPlantedLiftIsFoundWithTheJackknifesInterval(t *testing.T) {
 	}
 	c, vc := jackknife(truth[0])
 	v, vv := jackknife(truth[1])
-	if d, margin := got.Difference, 1.96*math.Sqrt(vc+vv); math.Abs(d.Estimate-(v-c)) > 1e-9 || math.Abs((d.High-d.Estimate)/margin-1) > 0.03 {
+	// Howard, Ramdas, McAuliffe and Sekhon's two-sided normal mixture, for a sum with the variance 1/(vc+vv).
+	information, rho := 1/(vc+vv), 1/square(liftSpread*(v+c)/2)
+	margin := math.Sqrt((information+rho)*math.Log((information+rho)/rho/square(0.05))) / information
+	if d := got.Difference; math.Abs(d.Estimate-(v-c)) > 1e-9 || math.Abs((d.High-d.Estimate)/margin-1) > 0.03 {
 		t.Errorf("got %+v, want %v ± %v", d, v-c, margin)
 	}
 	if rows := find(e, "rows read per page")[1].Lift; rows.Low > -0.5 || rows.High < -0.5 {
@@ -175,6 +185,8 @@ func TestWhatCounts(t *testing.T) {
 	w.serve(11, "tester", week, "b")
 	w.serve(10, "both", control, "a")
 	w.serve(11, "both", week, "b")
+	w.do(12, "tester", "rate", "a")
+	w.do(12, "both", "rate", "a")
 
 	e := w.report(t).Experiments[0]
 	for name, want := range map[string]float64{
@@ -184,6 +196,13 @@ func TestWhatCounts(t *testing.T) {
 		if got := *find(e, name)[0].Value; math.Abs(got-want) > 1e-12 {
 			t.Errorf("%s is %v, want %v", name, got, want)
 		}
+	}
+	if want := (Join{Joined: 5, OnServedItems: 3, BeforeFirstRequest: 1, ByUsersLeftOut: 2, ByOtherUsers: 1}); e.Events != want {
+		t.Errorf("the events are %+v, want %+v", e.Events, want)
+	}
+	if got, want := joined(e.Events), "5 of 9 events joined, 3 of them on served items. Of the rest, 1 came before their user's first request, "+
+		"2 came from users who are left out and 1 came from users who took no part."; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 	if e.LeftOut != (LeftOut{ForcedUsers: 1, UsersInTwoArms: 1}) || len(e.Notes) != 2 || e.Arms[0].Users != 2 || e.Arms[1].Users != 0 {
 		t.Errorf("got %+v", e)
@@ -248,7 +267,7 @@ func TestRefusals(t *testing.T) {
 		var w world
 		w.serve(1, "ann", armOf("control", 1))
 		spoil(&w)
-		if _, err := Build(t.Context(), all(w.records), all(w.events)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Build(t.Context(), w.input()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

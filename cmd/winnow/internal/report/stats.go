@@ -18,38 +18,32 @@ const (
 	mismatchP = 0.001
 )
 
-// A ratio estimates Σx/Σy from one (x, y) for each user, by Welford's updates.
+// A ratio estimates Σx/Σy from one observation of each user.
 type ratio struct {
-	n, active  float64 // users, and those whose x is not 0
-	counted    float64 // users whose y is not 0
-	signed     bool    // whether any x is negative
-	x, y       float64 // means
-	xx, xy, yy float64 // sums of products of deviations
+	moments
+	active    float64 // users whose x is not 0
+	counted   float64 // users whose y is not 0
+	magnitude float64 // the sum of |x|
+	signed    bool    // whether any x is negative
 }
 
-func (r *ratio) add(x, y float64) {
-	if r.n++; x != 0 {
+func (r *ratio) add(o observation) {
+	x, y := o[0], o[1]
+	if x != 0 {
 		r.active++
 	}
 	if y != 0 {
 		r.counted++
 	}
+	r.magnitude += math.Abs(x)
 	r.signed = r.signed || x < 0
-	dx, dy := x-r.x, y-r.y
-	r.x += dx / r.n
-	r.y += dy / r.n
-	r.xx += dx * (x - r.x)
-	r.xy += dx * (y - r.y)
-	r.yy += dy * (y - r.y)
+	r.moments.add(o)
 }
 
-func (r ratio) value() float64 { return r.x / r.y }
+func (r ratio) value() float64 { return r.mean[0] / r.mean[1] }
 
 // variance is that of the value, by the delta method.
-func (r ratio) variance() float64 {
-	v := r.value()
-	return max(r.xx-2*v*r.xy+v*v*r.yy, 0) / (r.n * (r.n - 1) * r.y * r.y)
-}
+func (r ratio) variance() float64 { return r.residual() / (r.n * (r.n - 1) * square(r.mean[1])) }
 
 // userVariance is the variance of one user's value.
 func (r ratio) userVariance() float64 { return r.variance() * (r.counted - 1) }
@@ -81,37 +75,42 @@ func (r ratio) varianceBeside(other ratio) float64 {
 }
 
 func (r ratio) estimate(arm string) Estimate {
-	if r.y == 0 {
+	if r.counted == 0 {
 		return Estimate{Arm: arm}
 	}
 	return Estimate{Arm: arm, Value: new(r.value())}
 }
 
-// against compares r with the control, by combining the margins of the two (Zou and
-// Donner's MOVER). With equal margins that gives Welch's interval for the difference,
-// and Fieller's for the lift. Either excludes 0 exactly when the other does.
+// against compares r with the control, allowing for earlier behaviour and for repeated looks.
 func (r ratio) against(control ratio, arm string) Estimate {
 	e := r.estimate(arm)
 	if min(r.counted, control.counted) < minActive || min(r.n, control.n)*(r.active+control.active) < minActive*(r.n+control.n) {
 		return e
 	}
+	adjusted, adjustedControl := adjust(r, control)
+	e.Difference, e.Lift = adjusted.compare(adjustedControl, standardErrors(adjusted, adjustedControl))
+	e.Significant = e.Difference.Low > 0 || e.Difference.High < 0
+	if adjusted != r {
+		plain, _ := r.compare(control, standardErrors(r, control))
+		e.Narrowed = 1 - (e.Difference.High-e.Difference.Low)/(plain.High-plain.Low)
+	}
+	return e
+}
+
+// compare returns intervals of q standard errors, by combining the margins of the two arms (Zou
+// and Donner's MOVER). With equal margins that gives Welch's interval for the difference, and
+// Fieller's for the lift. Either excludes 0 exactly when the other does.
+func (r ratio) compare(control ratio, q float64) (difference, lift *Interval) {
 	t, c := r.value(), control.value()
-	vt, vc := r.varianceBeside(control), control.varianceBeside(r)
 	if math.Abs(t-c) <= 1e-9*math.Abs(c) {
 		t = c // or rounding would be significant in a metric that never varies
 	}
-	q := distuv.UnitNormal.Quantile(0.975)
-	if v := vt + vc; v > 0 {
-		freedom := 1 / (square(vt/v)/(r.n-1) + square(vc/v)/(control.n-1))
-		q = distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(0.975)
-	}
 	mt, mc := r.marginsBeside(control, q), control.marginsBeside(r, q)
-	e.Difference = &Interval{t - c, t - c - math.Hypot(mt.below, mc.above), t - c + math.Hypot(mt.above, mc.below)}
-	e.Significant = e.Difference.Low > 0 || e.Difference.High < 0
+	difference = &Interval{t - c, t - c - math.Hypot(mt.below, mc.above), t - c + math.Hypot(mt.above, mc.below)}
 	if c > mc.below {
-		e.Lift = &Interval{t/c - 1, lowestRatio(t, mt.below, c, mc) - 1, -lowestRatio(-t, mt.above, c, mc) - 1}
+		lift = &Interval{t/c - 1, lowestRatio(t, mt.below, c, mc) - 1, -lowestRatio(-t, mt.above, c, mc) - 1}
 	}
-	return e
+	return difference, lift
 }
 
 func square(x float64) float64 { return x * x }

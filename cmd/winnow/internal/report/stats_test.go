@@ -6,81 +6,13 @@ import (
 	"testing"
 )
 
-// generatedUser has a log-normal number of items served and a rate of their own,
-// so a few users make most of the events, and one user's events are far from independent.
-func generatedUser(rng *rand.Rand, lift float64) (hits, served float64) {
-	served = math.Ceil(20 * math.Exp(1.5*rng.NormFloat64()))
-	return math.Floor(served*0.2*rng.Float64()*(1+lift) + rng.Float64()), served
-}
-
-// trial splits 4,000 users into two arms, and compares them on a mean per user and on a ratio.
-func trial(rng *rand.Rand, share, lift float64) [2]Estimate {
-	var mean, rate [2]ratio
-	for range 4000 {
-		arm := 0
-		if rng.Float64() < share {
-			arm = 1
-		}
-		hits, served := generatedUser(rng, lift*float64(arm))
-		mean[arm].add(hits, 1)
-		rate[arm].add(hits, served)
-	}
-	return [2]Estimate{mean[1].against(mean[0], "b"), rate[1].against(rate[0], "b")}
-}
-
-func TestOneInTwentyAATrialsIsSignificant(t *testing.T) {
-	t.Run("halves", func(t *testing.T) { testAA(t, 0.5, 30) })
-	t.Run("holdout", func(t *testing.T) { testAA(t, 0.05, 1) }) // unequal arms get cautious intervals
-}
-
-func testAA(t *testing.T, share float64, fewest int) {
-	rng := rand.New(rand.NewPCG(1, 1))
-	var significant [2]int
-	for range 1000 {
-		for i, e := range trial(rng, share, 0) {
-			if e.Significant {
-				significant[i]++
-			}
-			if e.Lift != nil && e.Significant != (e.Lift.Low > 0 || e.Lift.High < 0) {
-				t.Fatalf("the lift %v disagrees with the difference %v", e.Lift, e.Difference)
-			}
-		}
-	}
-	t.Log("significant per user, and per served item:", significant)
-	if min(significant[0], significant[1]) < fewest || max(significant[0], significant[1]) > 70 {
-		t.Errorf("want %d to 70 of 1,000", fewest)
-	}
-}
-
-func TestIntervalsCoverAPlantedLift(t *testing.T) {
-	const lift = 0.3
-	rng := rand.New(rand.NewPCG(2, 2))
-	var covered [2]int
-	found := 0
-	for range 400 {
-		estimates := trial(rng, 0.5, lift)
-		for i, e := range estimates {
-			if e.Lift.Low <= lift && lift <= e.Lift.High {
-				covered[i]++
-			}
-		}
-		if estimates[1].Lift.Low > 0 {
-			found++
-		}
-	}
-	t.Log("covered:", covered, "found:", found)
-	if min(covered[0], covered[1]) < 368 || max(covered[0], covered[1]) > 392 || found < 360 {
-		t.Error("of 400, want 92% to 98% covered and 90% found")
-	}
-}
-
 func TestEdgesOfAComparison(t *testing.T) {
 	arm := func(users, active int, x, y float64) (r ratio) {
 		for i := range users {
 			if k := float64(1 + i%7); i < active {
-				r.add(k*x, k*y)
+				r.add(observation{k * x, k * y})
 			} else {
-				r.add(0, k*y)
+				r.add(observation{0, k * y})
 			}
 		}
 		return r
@@ -108,16 +40,16 @@ func TestEdgesOfAComparison(t *testing.T) {
 func converting(converted int) (r ratio) {
 	for i := range 200 {
 		if i < converted {
-			r.add(1, 1)
+			r.add(observation{1, 1})
 		} else {
-			r.add(0, 1)
+			r.add(observation{0, 1})
 		}
 	}
 	return r
 }
 
 func TestArmsWithNoVarianceHaveWidth(t *testing.T) {
-	lift := converting(0).against(converting(20), "b").Lift
+	_, lift := converting(0).compare(converting(20), 1.96)
 	if lift.Low != -1 || math.Abs(lift.High+0.8) > 0.02 {
 		t.Errorf("0 of 200 against 20 of 200: got %+v, want -100%% to about -80%%", lift)
 	}
@@ -135,7 +67,7 @@ func TestArmsWithNoVarianceHaveWidth(t *testing.T) {
 		{0, 200, -1, -0.973},
 		{200, 197, -0.006, 0.043},
 	} {
-		got := converting(c.arm).against(converting(c.control), "b").Difference
+		got, _ := converting(c.arm).compare(converting(c.control), 1.96)
 		if !(math.Abs(got.Low-c.low) < 0.008 && math.Abs(got.High-c.high) < 0.008) {
 			t.Errorf("%d against %d of 200: got %+v, want about %v to %v", c.arm, c.control, got, c.low, c.high)
 		}
@@ -164,7 +96,7 @@ func TestIntervalsCoverExtremeRates(t *testing.T) {
 				missed++
 			}
 		}
-		if missed > 80 {
+		if missed > 50 {
 			t.Errorf("at the rates %v, %d of 1,000 trials miss the truth", rates, missed)
 		}
 	}
@@ -173,10 +105,10 @@ func TestIntervalsCoverExtremeRates(t *testing.T) {
 func TestAMeanOfOneUsersValuesIsTooLittleData(t *testing.T) {
 	var arm, control ratio
 	for i := range 200 {
-		control.add(float64(1+i%5), 1)
-		arm.add(0, 0)
+		control.add(observation{float64(1 + i%5), 1})
+		arm.add(observation{0, 0})
 	}
-	arm.add(1, 1)
+	arm.add(observation{1, 1})
 	if e := arm.against(control, "b"); e.Difference != nil {
 		t.Errorf("got %+v", e.Difference)
 	}

@@ -10,18 +10,24 @@ import (
 
 // A study adds users up, one at a time.
 type study struct {
+	seen    *survey
 	report  Report
 	phases  map[string][]*phase // by experiment
 	metrics []metric
 }
 
 func newStudy(seen *survey) *study {
-	s := &study{phases: map[string][]*phase{}}
-	for name, sightings := range seen.experiments {
-		s.phases[name] = sightings.phases()
+	s := &study{seen: seen, phases: map[string][]*phase{}}
+	s.report = Report{RequestsFrom: seen.RecordsFrom, EventsFrom: seen.EventsFrom, Events: seen.oldEvents}
+	for name, e := range seen.experiments {
+		phases := e.sightings.phases()
+		if seen.Uncut {
+			phases[len(phases)-1].end = e.lastRequest.Add(afterglow)
+		}
+		s.phases[name] = phases
 	}
 	for _, action := range slices.Sorted(maps.Keys(seen.actions)) {
-		s.metrics = append(s.metrics, actionMetrics(action, seen.actions[action])...)
+		s.metrics = append(s.metrics, actionMetrics(action, seen.actions[action].valued)...)
 	}
 	s.metrics = append(s.metrics, requestMetrics()...)
 	return s
@@ -32,13 +38,19 @@ type stay struct {
 	arm             exposure.Arm
 	forced, twoArms bool
 	requests        []*row
+	// entered is when the experiment first reached the user, in any phase and on any feed.
+	entered time.Time
 }
 
 func (s *study) addUser(rows []row) {
 	requests, events := s.distinct(rows)
-	stays := map[*phase]*stay{}
+	stays, entered := map[*phase]*stay{}, map[string]time.Time{}
 	for _, r := range requests {
 		for _, arm := range r.Arms {
+			entered[arm.Experiment] = earlier(entered[arm.Experiment], r.Time)
+			if r.OtherFeed {
+				continue
+			}
 			phases := s.phases[arm.Experiment]
 			p := phases[slices.IndexFunc(phases, func(p *phase) bool { return !p.endedBy(r.Time) })]
 			if !p.admit(arm.Name, arm.Weight) {
@@ -46,7 +58,7 @@ func (s *study) addUser(rows []row) {
 				continue
 			}
 			if stays[p] == nil {
-				stays[p] = &stay{arm: arm}
+				stays[p] = &stay{arm: arm, entered: entered[arm.Experiment]}
 			}
 			st := stays[p]
 			st.forced = st.forced || arm.Forced
@@ -59,8 +71,10 @@ func (s *study) addUser(rows []row) {
 		switch {
 		case st.forced:
 			p.leftOut.ForcedUsers++
+			p.events.ByUsersLeftOut += len(events)
 		case st.twoArms:
 			p.leftOut.UsersInTwoArms++
+			p.events.ByUsersLeftOut += len(events)
 		default:
 			s.count(p, st, events)
 		}
@@ -84,18 +98,22 @@ func (s *study) distinct(rows []row) (requests, events []*row) {
 			key.time = r.Time.UTC()
 		}
 		switch {
+		case r.OtherFeed:
+			requests = append(requests, r)
+			continue
 		case seen[key] && key.event:
 			s.report.RepeatedEvents++
 		case seen[key]:
 			s.report.RepeatedRequests++
 		case key.event:
+			r.span = s.seen.actions[r.Action].precision.of(r.Time)
 			events = append(events, r)
 		default:
+			s.report.Requests++
 			requests = append(requests, r)
 		}
 		seen[key] = true
 	}
-	s.report.Requests += len(requests)
 	s.report.Events += len(events)
 	return requests, events
 }
@@ -109,7 +127,7 @@ func (s *study) count(p *phase, st *stay, events []*row) {
 	}
 	t.control = t.control || st.arm.Control
 
-	u := totals{requests: float64(len(st.requests)), actions: map[string]deeds{}}
+	u := totals{requests: float64(len(st.requests)), actions: map[string]deeds{}, earlier: map[string]deeds{}}
 	served := map[string]time.Time{}
 	for _, r := range slices.Backward(st.requests) { // so that an item keeps its earliest time
 		for _, item := range r.Items {
@@ -127,26 +145,17 @@ func (s *study) count(p *phase, st *stay, events []*row) {
 	}
 	u.served = float64(len(served))
 
-	hit := map[[2]string]bool{}
-	for _, e := range events {
-		if e.Time.Before(st.requests[0].Time) || p.endedBy(e.Time) {
-			continue
-		}
-		d := u.actions[e.Action]
-		d.events++
-		if e.Value != nil {
-			d.valued++
-			d.value += *e.Value
-		}
-		key := [2]string{e.Action, e.Item}
-		if at, ok := served[e.Item]; ok && !e.Time.Before(at) && !hit[key] {
-			hit[key] = true
-			d.hits++
-		}
-		u.actions[e.Action] = d
-		p.lastEvent = later(p.lastEvent, e.Time)
-	}
+	p.join(&u, st, served, events)
+	u.recall(events, st.entered)
 	t.add(&u)
+}
+
+// earlier takes a zero a for no time at all.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
 }
 
 func later(a, b time.Time) time.Time {

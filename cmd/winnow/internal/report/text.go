@@ -15,7 +15,9 @@ import (
 	"github.com/bytedance/sonic"
 )
 
-const caution = "Intervals are 95%, taken by user. With no true effect, about one in 20 still excludes 0."
+const caution = "Intervals are 95%, taken by user, and stay valid however often you look. With no true effect, at most one in 20 ever excludes 0."
+
+const narrowing = "A narrowed interval, and its lift, allow for what each user did before the experiment. Values are as counted."
 
 // WriteText writes r as tables for a terminal.
 func (r *Report) WriteText(w io.Writer) error {
@@ -26,7 +28,16 @@ func (r *Report) WriteText(w io.Writer) error {
 	for _, e := range r.Experiments {
 		line()
 		line(printable(e.Name) + ": " + period(e))
-		line(verdict(e.SampleRatio))
+		for _, a := range e.Arms {
+			if a.Verdict != nil {
+				line()
+				line(a.Verdict.Headline)
+				line(a.Verdict.Detail)
+			}
+		}
+		line()
+		line(sampleRatio(e.SampleRatio))
+		line(joined(e.Events))
 		for _, note := range e.Notes {
 			line(note)
 		}
@@ -37,20 +48,21 @@ func (r *Report) WriteText(w io.Writer) error {
 				number(a.Latency.P50), number(a.Latency.P95), number(a.Latency.P99))
 		}
 		line()
-		line("METRIC", "ARM", "VALUE", "LIFT", "95% INTERVAL")
-		for _, m := range slices.Concat(e.Metrics, e.Cost) {
-			line(printable(m.Name), printable(m.Arms[0].Arm), value(m.Arms[0]), "", "")
+		line("METRIC", "ARM", "VALUE", "LIFT", "95% INTERVAL", "NARROWED BY")
+		for _, m := range slices.Concat(shown(e), e.Cost) {
+			line(printable(m.Name)+roleSuffix(e, m.Name), printable(m.Arms[0].Arm), value(m.Arms[0]), "", "", "")
 			for _, a := range m.Arms[1:] {
 				c := changeOf(a)
 				if a.Significant {
 					c.Interval += " *"
 				}
-				line("", printable(a.Arm), value(a), c.Estimate, c.Interval)
+				line("", printable(a.Arm), value(a), c.Estimate, c.Interval, narrowed(a))
 			}
 		}
 	}
 	line()
 	line("* excludes 0. " + caution)
+	line(narrowing)
 	_ = table.Flush() // into memory
 	_, err := w.Write(regexp.MustCompile(`(?m) +$`).ReplaceAll(text.Bytes(), nil))
 	return err
@@ -78,7 +90,13 @@ func printable(name string) string {
 }
 
 func summary(r *Report) string {
-	text := fmt.Sprintf("%d requests and %d events.", r.Requests, r.Events)
+	from := func(place string) string {
+		if place == "" {
+			return ""
+		}
+		return " from " + printable(place)
+	}
+	text := fmt.Sprintf("%d requests%s and %d events%s.", r.Requests, from(r.RequestsFrom), r.Events, from(r.EventsFrom))
 	if r.RepeatedRequests+r.RepeatedEvents > 0 {
 		text += fmt.Sprintf(" Another %d requests and %d events were repeats.", r.RepeatedRequests, r.RepeatedEvents)
 	}
@@ -96,7 +114,7 @@ func period(e Experiment) string {
 	return text
 }
 
-func verdict(s *SampleRatio) string {
+func sampleRatio(s *SampleRatio) string {
 	switch {
 	case s == nil:
 		return "Sample ratio not checked: that takes two arms, their weights, and 5 expected users in each."
@@ -104,6 +122,64 @@ func verdict(s *SampleRatio) string {
 		return fmt.Sprintf("SAMPLE RATIO MISMATCH (p = %.2g): users are not split as the weights say. Do not trust the lifts.", s.P)
 	}
 	return fmt.Sprintf("The sample ratio fits the weights (p = %.2g).", s.P)
+}
+
+// joined says how many events joined, and why the rest did not.
+func joined(j Join) string {
+	rest, reasons := 0, []string(nil)
+	for _, reason := range []struct {
+		events int
+		text   string
+	}{
+		{j.BeforeFirstRequest, "came before their user's first request"},
+		{j.AfterEnd, "came after the end"},
+		{j.ByUsersLeftOut, "came from users who are left out"},
+		{j.ByOtherUsers, "came from users who took no part"},
+	} {
+		if rest += reason.events; reason.events > 0 {
+			reasons = append(reasons, fmt.Sprintf("%d %s", reason.events, reason.text))
+		}
+	}
+	text := fmt.Sprintf("%d of %d events joined, %d of them on served items.", j.Joined, j.Joined+rest, j.OnServedItems)
+	if j.Rounded > 0 {
+		text += fmt.Sprintf(" That includes %d whose rounded time may be just before or after their user's first request.", j.Rounded)
+	}
+	if rest > 0 {
+		text += " Of the rest, " + list(reasons) + "."
+	}
+	return text
+}
+
+// shown returns the metrics but for those with nothing to count in any arm, such as those of an
+// action that only imported history has.
+func shown(e Experiment) []Metric {
+	return slices.DeleteFunc(slices.Clone(e.Metrics), func(m Metric) bool { return !slices.ContainsFunc(m.Arms, Estimate.counted) })
+}
+
+// role is "goal", "guardrail" or "", as the experiment names a metric.
+func role(e Experiment, metric string) string {
+	switch goal, _ := e.goal(); {
+	case sameMetric(goal, metric):
+		return "goal"
+	case hasMetric(e.Goals.MustNotRise, metric), hasMetric(e.Goals.MustNotFall, metric):
+		return "guardrail"
+	}
+	return ""
+}
+
+func roleSuffix(e Experiment, metric string) string {
+	if role := role(e, metric); role != "" {
+		return " (" + role + ")"
+	}
+	return ""
+}
+
+// narrowed is empty where earlier behaviour was not used.
+func narrowed(e Estimate) string {
+	if e.Narrowed == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d%%", int(math.Round(100*e.Narrowed)))
 }
 
 func share(e Experiment, arm Arm) float64 {
