@@ -105,7 +105,7 @@ func (h *handler) requestNotFound(ctx context.Context, q pagelog.Query) notice {
 	if q.User == "" {
 		n.Problem = needsUser
 		n.Message = fmt.Sprintf("This replica does not know the request “%s”. Give its user too: "+
-			"another replica may have served it, or this one some time ago.", visible(q.RequestID))
+			"another replica may have served it, or this one some time ago. Pages are kept for an hour, and go with a deleted user.", visible(q.RequestID))
 	}
 	// The notice holds whether or not a near match can be looked for.
 	n.Near, _ = nearMatch(q.RequestID, func(id string) (bool, error) {
