@@ -7,6 +7,8 @@ import "math"
 const (
 	// minAdjusted is how many users each arm needs before a regression is worth its noise.
 	minAdjusted = 30
+	// minNarrowed is the least gain for which a lift may differ from the ratio of the values shown.
+	minNarrowed = 0.01
 	// maxImbalance is by how many standard errors the arms' earlier behaviour may differ. Beyond
 	// that it cannot be from before the experiment, as when the start of the log has been deleted.
 	maxImbalance = 3.5

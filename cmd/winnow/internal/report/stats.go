@@ -87,13 +87,13 @@ func (r ratio) against(control ratio, arm string) Estimate {
 	if min(r.counted, control.counted) < minActive || min(r.n, control.n)*(r.active+control.active) < minActive*(r.n+control.n) {
 		return e
 	}
-	adjusted, adjustedControl := adjust(r, control)
-	e.Difference, e.Lift = adjusted.compare(adjustedControl, standardErrors(adjusted, adjustedControl))
-	e.Significant = e.Difference.Low > 0 || e.Difference.High < 0
-	if adjusted != r {
-		plain, _ := r.compare(control, standardErrors(r, control))
-		e.Narrowed = 1 - (e.Difference.High-e.Difference.Low)/(plain.High-plain.Low)
+	e.Difference, e.Lift = r.compare(control, standardErrors(r, control))
+	a, c := adjust(r, control)
+	difference, lift := a.compare(c, standardErrors(a, c))
+	if narrowed := 1 - (difference.High-difference.Low)/(e.Difference.High-e.Difference.Low); narrowed >= minNarrowed {
+		e.Difference, e.Lift, e.Narrowed = difference, lift, narrowed
 	}
+	e.Significant = e.Difference.Low > 0 || e.Difference.High < 0
 	return e
 }
 

@@ -57,8 +57,10 @@ func TestVerdicts(t *testing.T) {
 		{goals{}, nil, Changed, "differs from control, and the experiment names no goal"},
 		{goals{Lower: "rows read per page", MustNotRise: []string{"like per user"}}, nil, Worse, "breaks a guardrail: like per user rose 100.0%."},
 		{goals{Raise: "like per user", MustNotFall: []string{"rows read per page"}}, nil, Worse, "breaks a guardrail: rows read per page fell 50.0%."},
-		{goals{Raise: "like per user", MustNotFall: []string{"like per user"}, MustNotRise: []string{"hide per user"}}, nil, Better,
-			"is better than control on the goal: like per user rose 100.0%, but there is too little data to check hide per user."},
+		{
+			goals{Raise: "like per user", MustNotFall: []string{"like per user"}, MustNotRise: []string{"hide per user"}}, nil, Better,
+			"is better than control on the goal: like per user rose 100.0%, but there is too little data to check hide per user.",
+		},
 		{likes, failing("week", 50, 3), Failing, "is failing: 150 of its 200 requests got no page."},
 		{likes, failing("week", 50, 1), Worse, "breaks a guardrail: failures per request rose by 0.25."},
 		{likes, failing("week", 15, 4), Unclear, "gains on the goal, but 60 of its 200 requests got no page."},
