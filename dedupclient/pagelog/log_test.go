@@ -75,11 +75,11 @@ func TestAPageIsFoundAsItWasServed(t *testing.T) {
 	served := r.serve("home", pipeline.Request{User: "ann", Arms: []pipeline.Arm{{Experiment: "look", Name: "b", Forced: true}}})
 	r.serve("home", pipeline.Request{User: "ann", DryRun: true})
 	describe := func(p *pipeline.Page) string {
-		text := fmt.Sprint(p.RequestID, p.Feed, p.Arms, p.Exhausted, p.Degraded)
+		facts := []any{p.RequestID, p.Feed, p.Arms, p.Exhausted, p.Degraded}
 		for _, it := range p.Items {
-			text += fmt.Sprint(it.ID, it.Score, it.Sources)
+			facts = append(facts, it.ID, it.Score, it.Sources)
 		}
-		return text
+		return fmt.Sprint(facts)
 	}
 	want := describe(served)
 	served.Items[0].ID = "changed by the caller"

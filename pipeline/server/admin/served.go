@@ -76,8 +76,8 @@ func (h *handler) served(ctx context.Context, query url.Values) (any, error) {
 		answer.Notices = append(answer.Notices, h.requestNotFound(ctx, q))
 	}
 	if dropped := h.Pages.Dropped(); dropped > 0 {
-		answer.Notices = append(answer.Notices, notice{Field: "request_id", Problem: incomplete,
-			Message: fmt.Sprintf("Pages may be missing: this replica has dropped %d since it started. Its log says why.", dropped)})
+		message := fmt.Sprintf("Pages may be missing: this replica has dropped %d since it started. Its log says why.", dropped)
+		answer.Notices = append(answer.Notices, notice{Field: "request_id", Problem: incomplete, Message: message})
 	}
 	return answer, nil
 }
