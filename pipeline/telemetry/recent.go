@@ -8,6 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
+	"github.com/winnowfeed/winnow/internal/rpc"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -45,6 +48,15 @@ type history struct {
 	feeds, methods tallies
 	events         series[Intake]
 	topic          atomic.Pointer[Topic]
+}
+
+// addCall takes a cancelled call for one that went well, since that is how a replica ends its
+// stream to the dedup service, and a probe its watch. A feed's tally has its own cancelled requests.
+func (h *history) addCall(method string, began time.Time, err error) {
+	if err != nil && rpc.ToStatus(err).Code() == codes.Canceled {
+		err = nil
+	}
+	h.methods.add(method, began, nil, err)
 }
 
 // Recent returns a copy of the recent history.

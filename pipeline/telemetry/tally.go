@@ -15,7 +15,7 @@ import (
 type Tally struct {
 	Requests int
 	// Failed requests got no answer, through no fault of their own. They include those that
-	// were refused, and those whose caller stopped waiting.
+	// were refused, and a feed's requests whose caller stopped waiting.
 	Failed int
 	// Refused requests were turned away because of overload or a rate limit.
 	Refused int

@@ -10,7 +10,6 @@ package telemetry
 
 import (
 	"context"
-	"strings"
 	"sync"
 	"time"
 
@@ -79,10 +78,7 @@ func (t *Telemetry) Request(ctx context.Context, method string, headers propagat
 	ctx, span := t.tracer.Start(propagation.TraceContext{}.Extract(ctx, headers), method, trace.WithSpanKind(trace.SpanKindServer))
 	return t.Context(ctx), func(err error) {
 		t.requests.Record(ctx, time.Since(began).Seconds(), t.options(labels{"method", method, "", "", outcome(err)})...)
-		// gRPC's own services answer probes and tools, whose streams end by being cancelled.
-		if !strings.HasPrefix(method, "/grpc.") {
-			t.history.methods.add(method, began, nil, err)
-		}
+		t.history.addCall(method, began, err)
 		finish(span, err)
 	}
 }

@@ -143,7 +143,8 @@ func TestRequestsThatTheGuardRefusesAreFailures(t *testing.T) {
 	requests, statuses := guard.Stats().Limit+5, make(chan int)
 	for user := range requests {
 		go func() {
-			resp := must(http.Post("http://"+srv.HTTPAddr()+"/v1/feed", "application/json", strings.NewReader(fmt.Sprintf(`{"user":"u%d"}`, user))))
+			resp, err := http.Post("http://"+srv.HTTPAddr()+"/v1/feed", "application/json", strings.NewReader(fmt.Sprintf(`{"user":"u%d"}`, user)))
+			check(err)
 			check(resp.Body.Close())
 			statuses <- resp.StatusCode
 		}()
@@ -165,9 +166,13 @@ func TestRequestsThatTheGuardRefusesAreFailures(t *testing.T) {
 
 func TestCallsThatFailOutsideAFeed(t *testing.T) {
 	feed, recorded := obedientFeed("home"), newTelemetry()
-	for _, method := range []string{"/v1/events", "/v1/feed", "/grpc.health.v1.Health/Watch"} {
+	for method, err := range map[string]error{
+		"/v1/events":                       pipeline.ErrOverloaded,
+		"/v1/feed":                         pipeline.ErrUnavailable,
+		"/winnow.v1.DedupService/TakeTurn": context.Canceled, // This is how a turn with no page ends.
+	} {
 		_, end := recorded.Request(t.Context(), method, propagation.MapCarrier{})
-		end(pipeline.ErrOverloaded)
+		end(err)
 	}
 	askOften(recorded.Wrap("home", feed), 1, "down")
 	got := healthOf(t, admin.New(feed, admin.Config{Telemetry: recorded})).Health.Problems
