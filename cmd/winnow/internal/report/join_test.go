@@ -50,6 +50,17 @@ func TestRoundedTimesLoseNoEvents(t *testing.T) {
 	}
 }
 
+func TestABurstAtMidnightIsNotTakenForDates(t *testing.T) {
+	w := quickLikes(func(_ int, t time.Time) time.Time { return t.Truncate(time.Second) })
+	w.serve(day+600, "owl", armOf("control", 0.5), "a")
+	for item := range 3 {
+		w.do(day, "owl", "like", fmt.Sprint(item))
+	}
+	if e := w.report(t).Experiments[0]; e.Events.Joined != 400 || hasNote(e, "timed in whole") {
+		t.Errorf("got %+v and %q", e.Events, e.Notes)
+	}
+}
+
 func TestAClockThatIsBehindIsPointedOut(t *testing.T) {
 	// Some of these times are whole minutes by chance, and must not be taken for rounded ones.
 	e := quickLikes(func(_ int, t time.Time) time.Time { return t.Add(-2 * time.Second).Truncate(time.Second) }).report(t).Experiments[0]

@@ -21,12 +21,12 @@ func (p *precision) add(t time.Time) {
 // of returns the length of the span, from t on, in which an event dated t may have happened.
 //
 // A whole second is always taken for a rounded time, since a mistake costs so little. One such
-// time in 60 is also a whole minute by chance, so a coarser unit needs far more than its share.
-// That also finds one client's rounding among the exact times of others.
+// time in 60 is also a whole minute by chance, so a coarser unit needs far more than its share,
+// and more than one user's burst of events on the hour could give it. That still finds one client's rounding among the exact times of others.
 func (p *precision) of(t time.Time) time.Duration {
 	span := units[0]
 	for i := 1; i < len(units) && isWhole(t, units[i]); i++ {
-		if i == 1 || 4*p[i] > p[i-1] {
+		if i == 1 || 4*p[i] > p[i-1] && 100*p[i] > p[1] {
 			span = units[i]
 		}
 	}
