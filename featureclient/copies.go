@@ -144,10 +144,10 @@ func appendTile(data []byte, slot int, row []byte) []byte {
 // afterTiles returns what takes the place of a cached row once its id's tiles have changed. That
 // is r itself if it still holds, and nil if it must be worked out again.
 func (r *row) afterTiles(change ChangedTiles) *row {
-	switch {
-	case r.view.holds == attributeCopies:
+	if r.view.holds == attributeCopies {
 		return r
-	case r.view.holds == finishedRows:
+	}
+	if r.view.holds == finishedRows {
 		return r.unless(r.view.byMinute)
 	}
 	old := r.rest.stored

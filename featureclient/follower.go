@@ -3,12 +3,14 @@ package featureclient
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/winnowfeed/winnow/internal/manifest"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -145,6 +147,10 @@ func (f *follower) poll() (_ any, err error) {
 // apply brings the caches up to date with changes that came after the client had a given age.
 func (f *follower) apply(changes Changes, since time.Duration) {
 	c := f.client
+	if slices.Contains(changes.Lists, xxhash.Sum64String(manifest.Name)) {
+		// Under the old manifest, a counter whose cells are being dropped would read as 0, not as missing.
+		c.manifest.Store(&manifestSlot{})
+	}
 	for _, change := range changes.Tiles {
 		c.rows.revise(keyOf(xxhash.Sum64String(change.Entity), change.ID), func(r *row) *row { return r.afterTiles(change) })
 	}
