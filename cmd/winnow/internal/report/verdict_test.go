@@ -58,7 +58,8 @@ func TestVerdicts(t *testing.T) {
 		{goals{Lower: "rows read per page", MustNotRise: []string{"like per user"}}, nil, Worse, "breaks a guardrail: like per user rose 100.0%."},
 		{goals{Raise: "like per user", MustNotFall: []string{"rows read per page"}}, nil, Worse, "breaks a guardrail: rows read per page fell 50.0%."},
 		{
-			goals{Raise: "like per user", MustNotFall: []string{"like per user"}, MustNotRise: []string{"hide per user"}}, nil, Better,
+			goals{Raise: "like per user", MustNotFall: []string{"like per user"}, MustNotRise: []string{"hide per user"}},
+			nil, Better,
 			"is better than control on the goal: like per user rose 100.0%, but there is too little data to check hide per user.",
 		},
 		{likes, failing("week", 50, 3), Failing, "is failing: 150 of its 200 requests got no page."},
