@@ -162,10 +162,13 @@ func (r *restoration) catchUp(ctx context.Context, writer *ingest.Writer, histor
 	}
 	users := remover{stores: r.Stores, features: r.directFeatures, removeEvents: writer.RemoveUsers}
 	removeFromFolder := func(ctx context.Context, removal ingest.Removal) error {
-		if err := writer.RemoveUsers(ctx, removal); err != nil || removal.Into != "" {
-			return err
+		if removal.Into == "" {
+			err := errors.Join(users.deleteMergedExposures(ctx, removal.Users), users.deleteExposures(ctx, allRecordsOf(removal.Users)))
+			if err != nil {
+				return err
+			}
 		}
-		return users.deleteExposures(ctx, removal.Users)
+		return writer.RemoveUsers(ctx, removal)
 	}
 	if err := kafka.Replay(ctx, topic, removingWriter{writer, removeFromFolder}, lostBookmark); err != nil {
 		return err

@@ -124,8 +124,15 @@ func (r remover) removeEverywhere(ctx context.Context, removal ingest.Removal) e
 	if removal.Into == "" && r.stores.allRemote() {
 		// Erasing from the history of that service deletes the whole user there.
 		note("the service that has the stores", userData{remove: r.stores.directHistory.Erase}.removeAll(ctx, removal))
-		note("exposure files", r.deleteExposures(ctx, removal.Users))
+		note("exposure files", r.deleteExposures(ctx, allRecordsOf(removal.Users)))
 		return errors.Join(failures...)
+	}
+	if removal.Into == "" {
+		// The next step forgets who was merged into the users, so it waits until this has succeeded.
+		if err := r.deleteMergedExposures(ctx, removal.Users); err != nil {
+			note("exposure files, and so deleted nothing", err)
+			return errors.Join(failures...)
+		}
 	}
 	note("events, counters, attributes, sets and recent lists", r.removeEvents(ctx, removal))
 	if removal.Into != "" && len(failures) > 0 {
@@ -135,7 +142,7 @@ func (r remover) removeEverywhere(ctx context.Context, removal ingest.Removal) e
 		note(data.name, data.removeAll(ctx, removal))
 	}
 	if removal.Into == "" {
-		note("exposure files", r.deleteExposures(ctx, removal.Users))
+		note("exposure files", r.deleteExposures(ctx, allRecordsOf(removal.Users)))
 	}
 	return errors.Join(failures...)
 }
@@ -205,7 +212,27 @@ func (s *Stores) deleteUserLists(ctx context.Context, features *featureclient.Cl
 	return s.featureStore.WriteFeatures(ctx, deletion)
 }
 
-func (r remover) deleteExposures(ctx context.Context, users []string) error {
+// deleteMergedExposures deletes what was logged under the ids that were merged into the users,
+// up to each merge. Later lines under such an id are another person's.
+func (r remover) deleteMergedExposures(ctx context.Context, users []string) error {
+	mergedAt, err := r.stores.local.MergedInto(ctx, users)
+	if err != nil || mergedAt == nil {
+		return err
+	}
+	return r.deleteExposures(ctx, mergedAt)
+}
+
+func allRecordsOf(users []string) (until func(user string) time.Time) {
+	never := time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)
+	return func(user string) time.Time {
+		if slices.Contains(users, user) {
+			return never
+		}
+		return time.Time{}
+	}
+}
+
+func (r remover) deleteExposures(ctx context.Context, until func(user string) time.Time) error {
 	cfg := r.stores.cfg
 	dir := cfg.Exposures
 	if dir == "" && cfg.Data != "" {
@@ -221,5 +248,5 @@ func (r remover) deleteExposures(ctx context.Context, users []string) error {
 			return err
 		}
 	}
-	return exposure.DeleteUsers(ctx, dir, users)
+	return exposure.Delete(ctx, dir, until)
 }

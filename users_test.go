@@ -127,6 +127,31 @@ func TestDeletingAUserReachesEveryStoreAndFile(t *testing.T) {
 	}))
 }
 
+func TestDeletingAUserReachesTheExposuresOfTheirVisits(t *testing.T) {
+	cfg, _ := configFile(t, "data: store\nexposures: store/exposures"+personalConfig)
+	svc := startService(t, cfg)
+	ask := func(user, id string, at time.Time) {
+		_, err := svc.Feeds().Run(t.Context(), pipeline.Request{User: user, ID: id, Now: at})
+		noError(t, err)
+	}
+	personalise(t, svc, "stayer", "Home")
+	ask("visitor", "before", time.Now().Add(-time.Minute))
+	noError(t, svc.MergeUser(t.Context(), "visitor", "guest"))
+	noError(t, svc.MergeUser(t.Context(), "guest", leaver))
+	ask("visitor", "another person", time.Now().Add(time.Minute))
+	noError(t, svc.DeleteUsers(t.Context(), []string{leaver}))
+	noError(t, svc.Close())
+
+	var logged []string
+	for record, err := range exposure.Read(cfg.Exposures) {
+		noError(t, err)
+		logged = append(logged, record.User+": "+record.RequestID)
+	}
+	if got := fmt.Sprint(logged); got != "[stayer: first visitor: another person]" {
+		t.Errorf("the exposures are %s", got)
+	}
+}
+
 func TestAMergeOverGRPCReachesASharedHistory(t *testing.T) {
 	history, err := embedded.Open("", embedded.InMemory())
 	noError(t, err)

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -37,22 +36,23 @@ func (l *Log) Flush(ctx context.Context) error {
 	}
 }
 
-// DeleteUsers removes the records of some users from the files in a folder, which need not exist.
+// Delete removes from the files in a folder, which need not exist, each record that is not later
+// than what until returns for its user. With the zero time, the user's records stay.
 // It overwrites their lines with spaces, so other processes can go on appending to the files.
-func DeleteUsers(ctx context.Context, dir string, users []string) error {
+func Delete(ctx context.Context, dir string, until func(user string) time.Time) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), suffix) && ctx.Err() == nil {
-			err = errors.Join(err, blankLines(filepath.Join(dir, entry.Name()), users))
+			err = errors.Join(err, blankLines(filepath.Join(dir, entry.Name()), until))
 		}
 	}
 	return errors.Join(err, ctx.Err())
 }
 
-func blankLines(path string, users []string) (err error) {
+func blankLines(path string, until func(user string) time.Time) (err error) {
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return err
@@ -64,7 +64,7 @@ func blankLines(path string, users []string) (err error) {
 		if more = err == nil; !more && !errors.Is(err, io.EOF) {
 			return err
 		}
-		if slices.Contains(users, userOf(line)) {
+		if last := until(field(line, "user")); !last.IsZero() && !timeOf(line).After(last) {
 			blank := bytes.Repeat([]byte{' '}, len(bytes.TrimRight(line, "\r\n")))
 			if _, err := f.WriteAt(blank, offset); err != nil {
 				return err
@@ -79,13 +79,19 @@ func blankLines(path string, users []string) (err error) {
 	return f.Sync()
 }
 
-// userOf returns the user of a record, or "". It reads no further than that field, which is
-// quick, and works for a line that a crash cut short.
-func userOf(line []byte) string {
-	node, err := sonic.Get(bytes.TrimPrefix(line, []byte("\uFEFF")), "user")
+// field returns a field of a record that is text, or "". It reads no further than that field,
+// which is quick, and works for a line that a crash cut short.
+func field(line []byte, name string) string {
+	node, err := sonic.Get(bytes.TrimPrefix(line, []byte("\uFEFF")), name)
 	if err != nil {
 		return ""
 	}
-	user, _ := node.StrictString() // Anything but text is no user.
-	return user
+	text, _ := node.StrictString()
+	return text
+}
+
+// timeOf returns the time of a record to the millisecond, or the zero time if it has none.
+func timeOf(line []byte) time.Time {
+	at, _ := time.Parse(time.RFC3339Nano, field(line, "time"))
+	return at.Truncate(time.Millisecond)
 }
