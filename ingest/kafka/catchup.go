@@ -48,7 +48,7 @@ func CatchUp(ctx context.Context, config Config, writer Writer) error {
 		return err
 	}
 	defer c.Close()
-	_, ends, err := c.offsets(ctx)
+	_, ends, err := c.conn.offsets(ctx, c.conn.Topic)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (c catchUp) checkSameTopic(whose string, b bookmark) error {
 
 // checkHeld refuses unless the topic has every record from the writer's place up to some offsets.
 func (c catchUp) checkHeld(ctx context.Context, until map[int32]int64) error {
-	starts, ends, err := c.offsets(ctx)
+	starts, ends, err := c.conn.offsets(ctx, c.conn.Topic)
 	if err != nil {
 		return err
 	}

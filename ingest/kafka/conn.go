@@ -166,3 +166,20 @@ func sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
+
+// offsets returns, by partition, the first offset that a topic holds, and the one after the last
+// that can be read.
+func (c conn) offsets(ctx context.Context, topic string) (starts, ends map[int32]int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	first, err := c.admin.ListStartOffsets(ctx, topic)
+	last, endErr := c.admin.ListCommittedOffsets(ctx, topic)
+	if err := errors.Join(err, endErr, first.Error(), last.Error()); err != nil {
+		return nil, nil, fmt.Errorf("list the offsets of %s: %w", topic, err)
+	}
+	starts, ends = map[int32]int64{}, map[int32]int64{}
+	for partition, end := range last[topic] {
+		starts[partition], ends[partition] = first[topic][partition].Offset, end.Offset
+	}
+	return starts, ends, nil
+}

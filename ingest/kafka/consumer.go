@@ -241,7 +241,7 @@ func (c *Consumer) survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	starts, ends, err := c.offsets(ctx)
+	starts, ends, err := c.conn.offsets(ctx, topic)
 	if err != nil {
 		return err
 	}
@@ -269,24 +269,6 @@ func (c *Consumer) survey(ctx context.Context) error {
 	}
 	c.lag, c.surveyed = lag, time.Now()
 	return nil
-}
-
-// offsets returns, by partition, the first offset that the topic holds, and the one after the last
-// that can be read.
-func (c *Consumer) offsets(ctx context.Context) (starts, ends map[int32]int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	topic := c.conn.Topic
-	first, err := c.conn.admin.ListStartOffsets(ctx, topic)
-	last, endErr := c.conn.admin.ListCommittedOffsets(ctx, topic)
-	if err := errors.Join(err, endErr, first.Error(), last.Error()); err != nil {
-		return nil, nil, fmt.Errorf("list the offsets of %s: %w", topic, err)
-	}
-	starts, ends = map[int32]int64{}, map[int32]int64{}
-	for partition, end := range last[topic] {
-		starts[partition], ends[partition] = first[topic][partition].Offset, end.Offset
-	}
-	return starts, ends, nil
 }
 
 // showPlace commits the bookmark to the group, where no reader ever starts from. The time goes

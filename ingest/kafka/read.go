@@ -109,14 +109,13 @@ func scanTopic(ctx context.Context, config Config, topic string, visit func(*kgo
 	if _, err := c.describe(ctx, topic); err != nil {
 		return err
 	}
-	starts, err := c.admin.ListStartOffsets(ctx, topic)
-	ends, endErr := c.admin.ListCommittedOffsets(ctx, topic)
-	if err := errors.Join(err, endErr, starts.Error(), ends.Error()); err != nil {
-		return fmt.Errorf("list the offsets of %s: %w", topic, err)
+	starts, ends, err := c.offsets(ctx, topic)
+	if err != nil {
+		return err
 	}
 	unread := map[int32]kgo.Offset{}
-	for partition, end := range ends[topic] {
-		if start := starts[topic][partition].Offset; start < end.Offset {
+	for partition, end := range ends {
+		if start := starts[partition]; start < end {
 			unread[partition] = kgo.NewOffset().At(start)
 		}
 	}
@@ -134,7 +133,7 @@ func scanTopic(ctx context.Context, config Config, topic string, visit func(*kgo
 			return fmt.Errorf("read %s: %w", topic, err)
 		}
 		for r := range fetches.RecordsAll() {
-			end := ends[topic][r.Partition].Offset
+			end := ends[r.Partition]
 			if r.Offset < end && !r.Attrs.IsControl() && !visit(r) {
 				return nil
 			}

@@ -47,7 +47,11 @@ func Show(ctx context.Context, out io.Writer, svc *winnow.Service) error {
 	if os.Getenv(winnow.TokenVariable) != "" {
 		url += ` -H "Authorization: Bearer $` + winnow.TokenVariable + `"`
 	}
-	fmt.Fprintf(table, "\nServing until Ctrl-C, with gRPC on %s. For the next page:\n\n  curl %s -d '%s'\n", svc.GRPCAddr(), url, request)
+	fmt.Fprint(table, "\nServing until Ctrl-C")
+	if addr := svc.GRPCAddr(); addr != "" {
+		fmt.Fprintf(table, ", with gRPC on %s", addr)
+	}
+	fmt.Fprintf(table, ". For the next page:\n\n  curl %s -d '%s'\n", url, request)
 	return table.Flush()
 }
 
