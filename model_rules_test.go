@@ -62,7 +62,8 @@ type modelUser struct {
 	seen            map[*modelItem]string // how, for the message of a failure
 	sent            []*modelItem          // After a merge an item can be here twice.
 	follows, blocks map[string]bool
-	calls           []*call // those that got a new page
+	calls           []*call  // those that got a new page
+	visitors        []string // the ids that were merged into this one
 }
 
 func newModelUser(id string) *modelUser {
@@ -70,6 +71,7 @@ func newModelUser(id string) *modelUser {
 }
 
 func (u *modelUser) absorb(visitor *modelUser) {
+	u.visitors = append(append(u.visitors, visitor.id), visitor.visitors...)
 	for item, how := range visitor.seen {
 		u.seen[item] += how + " (as " + visitor.id + ") "
 	}

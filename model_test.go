@@ -324,7 +324,7 @@ func (c *caller) deleteUser(slot int) error {
 		return err
 	}
 	c.count("user deleted")
-	maps.DeleteFunc(c.logged, func(_, user string) bool { return user == old.id })
+	maps.DeleteFunc(c.logged, func(_, user string) bool { return user == old.id || slices.Contains(old.visitors, user) })
 	u := newModelUser(old.id)
 	c.users[slot] = u
 	if _, err := c.svc.Events().Write(c.Context(), []ingest.Event{late}); err != nil {

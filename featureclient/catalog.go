@@ -45,10 +45,12 @@ type counter struct {
 	numerator, denominator *counter
 
 	// The rest is for a ranked counter.
-	top        string
-	shards     []string
-	rescoring  chan struct{} // a lock that a caller can stop waiting for
-	lastRanked atomic.Int64  // the time of the last read of its lists, in Unix milliseconds
+	top       string
+	shards    []string
+	rescoring chan struct{} // a lock that a caller can stop waiting for
+	// lastRanked is the time of the last read of its lists, in Unix milliseconds, and rankedBefore
+	// that of the last read in another minute.
+	lastRanked, rankedBefore atomic.Int64
 }
 
 func newCatalog(schema Schema) catalog {

@@ -110,11 +110,13 @@ func (n *counter) current(stored []*cachedList, first, now int64, into [][]Entry
 // for a little longer. They serve while the work is done in the background.
 func (c *Client) rescore(ctx context.Context, name string, stored []*cachedList, at time.Time, into [][]Entry) error {
 	n, now := c.counters[feature{Item, name}], tile.Minute(at)
-	sinceLast := at.Sub(time.UnixMilli(n.lastRanked.Swap(at.UnixMilli())))
+	if last := n.lastRanked.Swap(at.UnixMilli()); tile.Minute(time.UnixMilli(last)) != now {
+		n.rankedBefore.Store(last)
+	}
 	if len(n.current(stored, now, now, into)) == 0 {
 		return nil
 	}
-	steady := !c.exclusive && sinceLast.Abs() < c.staleness
+	steady := !c.exclusive && at.Sub(time.UnixMilli(n.rankedBefore.Load())).Abs() < c.staleness
 	if steady && len(n.current(stored, tile.Minute(at.Add(-c.staleness)), now, into)) == 0 {
 		select {
 		case n.rescoring <- struct{}{}:
