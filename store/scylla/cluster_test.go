@@ -221,7 +221,7 @@ func (f *firstAttempts) want(t *testing.T, s *scylla.Store, node func(user strin
 		}
 	}
 	t.Logf("%d of %d queries went first to the right node", right, len(queries))
-	const statements = 2 + 2 + 2*5 // writes, reads, and the deletion and the check of each table in an erasure
+	const statements = 2 + 2 + 2*6 // writes, reads, and the deletion and the check of each table in an erasure
 	if len(queries) != statements*routedUsers || right*100 < len(queries)*99 {
 		t.Errorf("want 99%% of %d", statements*routedUsers)
 	}

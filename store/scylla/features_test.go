@@ -108,7 +108,7 @@ func (r rig) oneQuery(t *testing.T) {
 	})}
 	s, ids, tiles := open(t, cfg), sequence(300), minutes(101)
 	check(t, s.WriteFeatures(t.Context(), fill("counted", ids, tiles[:6], []byte("x"))))
-	if batches.Load() != 300 {
+	if batches.Load() != 75 { // Four share each, which still leaves enough to fill the 64 writes in flight.
 		t.Errorf("300 entities took %d batches", batches.Load())
 	}
 	for asked, want := range map[int]int64{6: 300, 100: 300, 101: 900} {
