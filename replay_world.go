@@ -67,6 +67,12 @@ func (w *replayWorld) fill(ctx context.Context, data *files.Dataset) (err error)
 	if err := data.StoreUsers(ctx, w.Writer); err != nil {
 		return err
 	}
+	if err := data.StoreSets(ctx, w.Writer); err != nil {
+		return err
+	}
+	if err := data.StoreLists(ctx, w.stores.features); err != nil {
+		return err
+	}
 	if err := w.SettleItems(ctx, data.AllItems()); err != nil {
 		return err
 	}

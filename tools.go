@@ -77,7 +77,7 @@ func Migrate(ctx context.Context, cfg Config, opts ...Option) (done []string, _ 
 	return done, err
 }
 
-// Import loads the events, items and users of a dataset into the stores of cfg. No service
+// Import loads all the files of a dataset into the stores of cfg. No service
 // may have the data folder open meanwhile.
 func Import(ctx context.Context, cfg Config, data *files.Dataset, how files.ImportOptions, opts ...Option) (_ ingest.Result, err error) {
 	if cfg.Data == "" {

@@ -52,6 +52,7 @@ func personalise(t *testing.T, svc *winnow.Service, user, town string) {
 	noError(t, err)
 	noError(t, svc.Features().PutFamily(ctx, "taste", time.Now(), []featureclient.FamilyRow{{ID: user, Values: map[string]any{"spend": 7}}}))
 	noError(t, svc.Features().PutList(ctx, "picks/"+user, []featureclient.Scored{{ID: "2", Score: 1}}))
+	noError(t, svc.Sets().EditSets(ctx, []ingest.SetEdit{{Name: "towns/" + user, Add: []string{town}}}))
 	_, err = svc.Feeds().Run(ctx, pipeline.Request{User: user, ID: "first"})
 	noError(t, err)
 }

@@ -54,10 +54,10 @@ func (w *Writer) EditSets(ctx context.Context, edits []SetEdit) error {
 		return err
 	}
 	// For each set, whether each member that is edited ends up in it.
-	changes := map[string]map[pipeline.ID]bool{}
+	changes := map[string]map[string]bool{}
 	for _, edit := range edits {
 		if changes[edit.Name] == nil {
-			changes[edit.Name] = map[pipeline.ID]bool{}
+			changes[edit.Name] = map[string]bool{}
 		}
 		noteMembers(changes[edit.Name], edit.Add, true)
 		noteMembers(changes[edit.Name], edit.Remove, false)
@@ -70,9 +70,8 @@ func (w *Writer) EditSets(ctx context.Context, edits []SetEdit) error {
 
 // noteMembers records members under both spellings that a column can hold: an item's id is
 // exact, while an attribute's value is trimmed and has its accents composed.
-func noteMembers(changes map[pipeline.ID]bool, members []string, in bool) {
+func noteMembers(changes map[string]bool, members []string, in bool) {
 	for _, member := range members {
-		changes[pipeline.IDOf(member)] = in
-		changes[pipeline.IDOf(attr.Text(member))] = in
+		changes[member], changes[attr.Text(member)] = in, in
 	}
 }

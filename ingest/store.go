@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/winnowfeed/winnow/featureclient"
-	"github.com/winnowfeed/winnow/pipeline"
 )
 
 // A Store keeps a log of events, and the features that follow from it. The store in package
@@ -56,7 +55,7 @@ type Ledger interface {
 	// Put stores items or users.
 	Put(ctx context.Context, put Put) error
 	// EditSets adds to each named set the members that are true, and removes those that are false.
-	EditSets(ctx context.Context, changes map[string]map[pipeline.ID]bool) error
+	EditSets(ctx context.Context, changes map[string]map[string]bool) error
 
 	// Mark records keys for good, and Marked reports whether each has been.
 	Mark(ctx context.Context, keys []string) error

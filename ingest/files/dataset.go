@@ -22,6 +22,9 @@ type File struct {
 // Inputs are the files of a [Dataset].
 type Inputs struct {
 	Events, Items, Users File
+	// Sets has the columns set and member. Lists has list, item and score, with the rows of a
+	// list together. Both need a header.
+	Sets, Lists File
 	// Schema declares the types of attributes, and the columns that belong to families.
 	Schema featureclient.Schema
 	// Attributes names columns of the events that a replay gives its requests as attributes.
@@ -50,9 +53,12 @@ type Dataset struct {
 	Future Rows
 	// Items and Users say what their files held.
 	Items, Users Catalogue
+	// Members counts the rows of the file of sets, and Lists the lists in theirs.
+	Members, Lists int
 
-	latestPast time.Time // of the events that are not in the future
-	requests   *requestAttributes
+	sets, lists fileCopy
+	latestPast  time.Time // of the events that are not in the future
+	requests    *requestAttributes
 }
 
 // A Catalogue is a file of items or of users.
@@ -62,12 +68,9 @@ type Catalogue struct {
 	// Repeats is the rows whose id is also on an earlier row.
 	Repeats Rows
 
-	entity string
-	config Config
-	schema featureclient.Schema
-	// copied holds the file's bytes, since the file may be a pipe, or change meanwhile.
-	copied      *table.TempFile
-	size        int64
+	entity      string
+	schema      featureclient.Schema
+	copied      fileCopy
 	hasFeatures bool // some row has a value for a family
 }
 
@@ -79,12 +82,18 @@ func Load(ctx context.Context, in Inputs) (*Dataset, error) {
 	}
 	d := &Dataset{
 		requests: requests,
-		Items:    Catalogue{entity: featureclient.Item, config: in.Items.Config, schema: in.Schema},
-		Users:    Catalogue{entity: featureclient.User, config: in.Users.Config, schema: in.Schema},
+		Items:    Catalogue{entity: featureclient.Item, schema: in.Schema},
+		Users:    Catalogue{entity: featureclient.User, schema: in.Schema},
 	}
-	err = d.Items.load(ctx, in.Items.Reader)
+	err = d.Items.load(ctx, in.Items)
 	if err == nil {
-		err = d.Users.load(ctx, in.Users.Reader)
+		err = d.Users.load(ctx, in.Users)
+	}
+	if err == nil {
+		err = d.loadSets(ctx, in.Sets)
+	}
+	if err == nil {
+		err = d.loadLists(ctx, in.Lists)
 	}
 	if err == nil {
 		err = d.loadEvents(ctx, in.Events)
@@ -112,35 +121,30 @@ func (d *Dataset) loadEvents(ctx context.Context, file File) (err error) {
 	return err
 }
 
-func (c *Catalogue) load(ctx context.Context, r io.Reader) (err error) {
-	if r == nil {
-		return nil
-	}
-	if c.copied, err = table.NewTempFile(""); err != nil {
-		return err
-	}
+func (c *Catalogue) load(ctx context.Context, file File) error {
 	seen := map[pipeline.ID]struct{}{}
 	count := func(t *table.Reader, id string) {
 		if seen[pipeline.IDOf(id)] = struct{}{}; len(seen) == c.IDs {
-			c.Repeats.add(c.config.Name, t)
+			c.Repeats.add(file.Name, t)
 		}
 		c.IDs = len(seen)
 	}
-	for e, err := range entries(io.TeeReader(r, c.copied), c.entity, c.config, c.schema, count) {
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return err
+	return c.copied.fill(file, func(file File) error {
+		for e, err := range entries(file.Reader, c.entity, file.Config, c.schema, count) {
+			if err := cmp.Or(err, ctx.Err()); err != nil {
+				return err
+			}
+			c.hasFeatures = c.hasFeatures || e.families != nil
 		}
-		c.hasFeatures = c.hasFeatures || e.families != nil
-	}
-	c.size, err = c.copied.Seek(0, io.SeekCurrent)
-	return err
+		return nil
+	})
 }
 
 // entries reads the file again, from its copy.
 func (c *Catalogue) entries() iter.Seq2[entry, error] {
 	return func(yield func(entry, error) bool) {
-		if c.copied != nil {
-			entries(io.NewSectionReader(c.copied, 0, c.size), c.entity, c.config, c.schema, nil)(yield)
+		if file := c.copied.open(); file.Reader != nil {
+			entries(file.Reader, c.entity, file.Config, c.schema, nil)(yield)
 		}
 	}
 }
@@ -167,13 +171,10 @@ func (d *Dataset) ShiftTo(now time.Time) time.Duration {
 
 // Close removes the temporary files.
 func (d *Dataset) Close() {
-	// Nothing but those files is at stake, so a failure has no one to tell.
 	if d.Events != nil {
-		_ = d.Events.Close()
+		_ = d.Events.Close() // Nothing but its file is at stake, so a failure has no one to tell.
 	}
-	for _, c := range []*Catalogue{&d.Items, &d.Users} {
-		if c.copied != nil {
-			_ = c.copied.Close()
-		}
+	for _, copied := range []*fileCopy{&d.Items.copied, &d.Users.copied, &d.sets, &d.lists} {
+		copied.remove()
 	}
 }

@@ -18,16 +18,20 @@ type Store interface {
 	Events(ctx context.Context) iter.Seq2[ingest.Event, error]
 	Items(ctx context.Context) iter.Seq2[ingest.Item, error]
 	Users(ctx context.Context) iter.Seq2[ingest.User, error]
+	Sets(ctx context.Context) iter.Seq2[ingest.SetEdit, error]
+	OwnLists(ctx context.Context) iter.Seq2[string, error]
 }
 
 // Outputs are the paths that [Export] writes to. Each ends in .csv or .parquet, and must not
 // exist yet. What has an empty path is not exported.
-type Outputs struct{ Events, Items, Users string }
+type Outputs struct{ Events, Items, Users, Sets, Lists string }
 
 // Exported says what [Export] wrote.
 type Exported struct {
-	// Events, Items and Users count the rows of each file.
-	Events, Items, Users int
+	// Events, Items and Users count the rows of each file, and Members those of the file of sets.
+	Events, Items, Users, Members int
+	// Lists counts the lists in theirs.
+	Lists int
 	// Unnamed counts the users who were left out because the store has only a hash of their id.
 	Unnamed int
 	// Columns is the mapping that an import of the files needs, for [ParseColumns]. It is
@@ -37,16 +41,18 @@ type Exported struct {
 	EarlyTimes bool
 }
 
-// Export writes the events, items and users of a store, which nothing may change meanwhile,
-// to files that [Load] reads back. The families in the schema of features become columns of
-// the items and the users. No file gets its name until all are whole.
+// Export writes the events, items, users, sets and lists of a store, which nothing may change
+// meanwhile, to files that [Load] reads back. The families in the schema of features
+// become columns of the items and the users. No file gets its name until all are whole.
 func Export(ctx context.Context, store Store, features *featureclient.Client, to Outputs) (Exported, error) {
 	var files outputs
 	defer files.discard()
 	eventsFile, eventsErr := files.create(to.Events)
 	itemsFile, itemsErr := files.create(to.Items)
 	usersFile, usersErr := files.create(to.Users)
-	if err := cmp.Or(eventsErr, itemsErr, usersErr); err != nil {
+	setsFile, setsErr := files.create(to.Sets)
+	listsFile, listsErr := files.create(to.Lists)
+	if err := cmp.Or(eventsErr, itemsErr, usersErr, setsErr, listsErr); err != nil {
 		return Exported{}, err
 	}
 
@@ -96,6 +102,17 @@ func Export(ctx context.Context, store Store, features *featureclient.Client, to
 			return Exported{}, fmt.Errorf("export users to %s: %w", to.Users, err)
 		}
 		done.Users, done.Unnamed = usersFile.rows, users.unnamed
+	}
+	if setsFile != nil {
+		if err := writeSets(setsFile, store.Sets(ctx)); err != nil {
+			return Exported{}, fmt.Errorf("export sets to %s: %w", to.Sets, err)
+		}
+		done.Members = setsFile.rows
+	}
+	if listsFile != nil {
+		if done.Lists, err = writeLists(ctx, listsFile, store.OwnLists(ctx), features); err != nil {
+			return Exported{}, fmt.Errorf("export lists to %s: %w", to.Lists, err)
+		}
 	}
 	return done, files.commit()
 }

@@ -2,8 +2,8 @@
 // Lines and Parquet, plain or compressed with gzip or zstd.
 //
 // [Events], [Items] and [Users] each read one file, as a [Config] says. [Load]
-// reads and checks the three together, and [Dataset.Import] stores them. [Export]
-// writes a store back to such files.
+// reads and checks the three together, with any sets and lists, and
+// [Dataset.Import] stores them. [Export] writes a store back to such files.
 //
 // A row is either read as it was meant or refused with its file, line and
 // column: nothing is guessed or skipped. The readers stream, stop at the first

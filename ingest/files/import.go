@@ -26,8 +26,8 @@ type ImportOptions struct {
 	Progress func(events int)
 }
 
-// Import stores the items, the users, their families and then the events, and says
-// what became of the events. After a failure it is safe to import the files again.
+// Import stores the items, the users, their families, the sets, the lists and then the events, and
+// says what became of the events. After a failure it is safe to import the files again.
 func (d *Dataset) Import(ctx context.Context, writer *ingest.Writer, features *featureclient.Client, opts ImportOptions) (ingest.Result, error) {
 	var total ingest.Result
 	if err := d.storeItems(ctx, writer, opts.Shift); err != nil {
@@ -37,6 +37,12 @@ func (d *Dataset) Import(ctx context.Context, writer *ingest.Writer, features *f
 		return total, err
 	}
 	if err := d.StoreFamilies(ctx, features, time.Now()); err != nil {
+		return total, err
+	}
+	if err := d.StoreSets(ctx, writer); err != nil {
+		return total, err
+	}
+	if err := d.StoreLists(ctx, features); err != nil {
 		return total, err
 	}
 	write := func(ctx context.Context, batch []ingest.Event) error {

@@ -42,7 +42,7 @@ func (all *outputs) create(path string) (*output, error) {
 		return nil, err
 	}
 	if slices.ContainsFunc(*all, func(other *output) bool { return strings.EqualFold(other.path, path) }) {
-		return nil, fmt.Errorf("%s is given twice; events, items and users each need a file of their own", path)
+		return nil, fmt.Errorf("%s is given twice; each part of an export needs a file of its own", path)
 	}
 	file, err := os.OpenFile(path+"."+rand.Text()[:8]+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o640)
 	if err != nil {

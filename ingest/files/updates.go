@@ -11,7 +11,6 @@ import (
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
-	"github.com/winnowfeed/winnow/internal/table"
 )
 
 // UpdateInputs are files of what a job wrote while the events happened, such as the vectors and
@@ -58,7 +57,7 @@ func LoadUpdates(ctx context.Context, in UpdateInputs) ([]*Update, error) {
 		u := at(e.written)
 		u.users = append(u.users, e)
 	}
-	for row, err := range listRows(in.Lists) {
+	for row, err := range timedListRows(in.Lists) {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
@@ -78,36 +77,6 @@ func timedEntries(file File, entity string, schema featureclient.Schema) iter.Se
 	}
 	file.timed = true
 	return entries(file.Reader, entity, file.Config, schema, nil)
-}
-
-type listRow struct {
-	featureclient.Scored
-	list    string
-	written time.Time
-}
-
-func listRows(file File) iter.Seq2[listRow, error] {
-	if file.Reader == nil {
-		return func(func(listRow, error) bool) {}
-	}
-	list, item, score, when := fixedField("list"), fixedField("item"), fixedField("score"), fixedField("time")
-	source := source{in: file.Reader, config: file.Config, fields: []*field{list, item, score, when}}
-	return rows(source, func(*table.Reader) (row listRow, err error) {
-		if row.list, err = list.id(); err != nil {
-			return row, err
-		}
-		if row.ID, err = item.id(); err != nil {
-			return row, err
-		}
-		if score.Missing() {
-			return row, score.Errorf("score is missing")
-		}
-		if row.Score, err = finite(score.Column); err != nil {
-			return row, err
-		}
-		row.written, err = when.time()
-		return row, err
-	})
 }
 
 // fixedField returns a field whose column must be there, under the field's own name.

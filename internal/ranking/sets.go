@@ -24,3 +24,18 @@ func SetName(set string) string {
 	kind, owner := SplitSet(set)
 	return SetsOf(owner) + kind
 }
+
+// SetIn is the inverse of [SetName]. It reports whether the list holds a set.
+func SetIn(list string) (set string, ok bool) {
+	rest, ok := strings.CutPrefix(list, SetPrefix)
+	_, rest, _ = strings.Cut(rest, ":")
+	slash := strings.LastIndexByte(rest, '/') // An owner may have slashes, but a kind has none.
+	if !ok || slash < 0 {
+		return "", false
+	}
+	owner, kind := rest[:slash], rest[slash+1:]
+	if owner == "" {
+		return kind, true
+	}
+	return kind + "/" + owner, true
+}

@@ -29,6 +29,12 @@ func (s *Store) Items(ctx context.Context) iter.Seq2[ingest.Item, error] { retur
 // events and history, so the ID is empty for one from then who has neither.
 func (s *Store) Users(ctx context.Context) iter.Seq2[ingest.User, error] { return s.ledger.Users(ctx) }
 
+// Sets yields, for each set that has members, the edit that adds them all.
+func (s *Store) Sets(ctx context.Context) iter.Seq2[ingest.SetEdit, error] { return s.ledger.Sets(ctx) }
+
+// OwnLists yields the name of each list that was put with [featureclient.Client.PutList].
+func (s *Store) OwnLists(ctx context.Context) iter.Seq2[string, error] { return s.ledger.OwnLists(ctx) }
+
 // Claim implements [ingest.Store].
 func (s *Store) Claim(ctx context.Context, rules ingest.Rules) (ingest.Ledger, error) {
 	return s.ledger.Claim(ctx, rules)

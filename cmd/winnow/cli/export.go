@@ -16,8 +16,8 @@ func (a *app) exportCommand() *cobra.Command {
 		to        files.Outputs
 	)
 	cmd := &cobra.Command{
-		Use:   "export --data DIR [--events FILE] [--items FILE] [--users FILE]",
-		Short: "Write events, items and users as CSV or Parquet that import reads back",
+		Use:   "export --data DIR [--events FILE] [--items FILE] [--users FILE] [--sets FILE] [--lists FILE]",
+		Short: "Write events, items, users, sets and lists as CSV or Parquet that import reads back",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := loadConfig(file, dir)
@@ -27,7 +27,7 @@ func (a *app) exportCommand() *cobra.Command {
 			case cfg.Data == "":
 				return errNoData
 			case to == files.Outputs{}:
-				return errors.New("there is nothing to export: give --events, --items or --users")
+				return errors.New("there is nothing to export: give --events, --items, --users, --sets or --lists")
 			}
 			done, err := winnow.Export(cmd.Context(), cfg, to, a.options(cmd)...)
 			if err != nil {
@@ -35,6 +35,9 @@ func (a *app) exportCommand() *cobra.Command {
 			}
 			out := cmd.OutOrStdout()
 			fmt.Fprintf(out, "exported %d events, %d items and %d users\n", done.Events, done.Items, done.Users)
+			if to.Sets != "" || to.Lists != "" {
+				fmt.Fprintf(out, "exported %d members of sets and %d lists\n", done.Members, done.Lists)
+			}
 			if done.Unnamed > 0 {
 				fmt.Fprintf(out, "%d users are left out, since an earlier release kept only a hash of their ids\n", done.Unnamed)
 			}
@@ -44,7 +47,10 @@ func (a *app) exportCommand() *cobra.Command {
 			if done.EarlyTimes {
 				fmt.Fprintln(out, "some events are dated up to 1970-01-01, so import them with --early-times")
 			}
-			fmt.Fprintln(out, "sent history and your own lists are not exported; families are, for these items and users, if --config declares them")
+			if to.Sets == "" || to.Lists == "" {
+				fmt.Fprintln(out, "sets and your own lists are exported only with --sets and --lists")
+			}
+			fmt.Fprintln(out, "sent history is not exported; families are, for these items and users, if --config declares them")
 			return nil
 		},
 	}
@@ -53,5 +59,7 @@ func (a *app) exportCommand() *cobra.Command {
 	cmd.Flags().StringVar(&to.Events, "events", "", "new .csv or .parquet file for the events")
 	cmd.Flags().StringVar(&to.Items, "items", "", "new .csv or .parquet file for the items")
 	cmd.Flags().StringVar(&to.Users, "users", "", "new .csv or .parquet file for the users")
+	cmd.Flags().StringVar(&to.Sets, "sets", "", "new .csv or .parquet file for the sets, such as follows and blocks")
+	cmd.Flags().StringVar(&to.Lists, "lists", "", "new .csv or .parquet file for the lists that you stored yourself")
 	return cmd
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,7 @@ func (a *app) importCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "import --data DIR --events FILE",
-		Short: "Load events, items and users from CSV, JSON Lines or Parquet",
+		Short: "Load events, items, users, sets and lists from CSV, JSON Lines or Parquet",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := loadConfig(file, dir)
@@ -31,8 +32,8 @@ func (a *app) importCommand() *cobra.Command {
 			if cfg.Data == "" {
 				return errNoData
 			}
-			if from.events+from.items+from.users == "" {
-				return errors.New("there is nothing to import: give --events, --items or --users")
+			if cmp.Or(from.paths()...) == "" {
+				return errors.New("there is nothing to import: give --events, --items, --users, --sets or --lists")
 			}
 			in, err := from.read(cmd, cfg.Schema())
 			if err != nil {
@@ -57,12 +58,16 @@ func (a *app) importCommand() *cobra.Command {
 	cmd.Flags().StringVar(&dir, "data", "", "folder of the store")
 	cmd.Flags().StringVar(&file, "config", "", "the config that will serve the data")
 	cmd.Flags().BoolVar(&toNow, "shift-to-now", false, "move all times forward alike, so that the last event happens now")
+	cmd.Flags().StringVar(&from.wholeLists, "lists", "", "file of lists of your own, with the columns list, item and score")
 	from.addTo(cmd)
 	return cmd
 }
 
 func printImport(out io.Writer, in *files.Dataset, total ingest.Result, shifted bool) {
 	fmt.Fprintf(out, "imported %d events (%d more were repeats), %d items and %d users\n", total.Accepted, total.Duplicates, in.Items.IDs, in.Users.IDs)
+	if in.Members+in.Lists > 0 {
+		fmt.Fprintf(out, "imported %d members of sets and %d lists\n", in.Members, in.Lists)
+	}
 	for _, repeats := range []files.Rows{in.Items.Repeats, in.Users.Repeats} {
 		if repeats.Count > 0 {
 			fmt.Fprintf(out, "%d rows of %s repeat an id, the first on %s; later values replaced earlier ones\n", repeats.Count, repeats.File, repeats.First)

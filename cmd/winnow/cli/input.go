@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/schollz/progressbar/v3"
@@ -18,10 +19,11 @@ import (
 
 // inputFlags name the files that a command reads, and say how.
 type inputFlags struct {
-	events, items, users                   string
+	events, items, users, sets             string
 	eventsHeader, itemsHeader, usersHeader string
 	columns, action, separator             string
 	earlyTimes                             bool
+	wholeLists                             string   // only an import has them
 	attributes                             []string // only a replay has them
 }
 
@@ -29,6 +31,7 @@ func (f *inputFlags) addTo(cmd *cobra.Command) {
 	f.addEventsTo(cmd)
 	cmd.Flags().StringVar(&f.items, "items", "", "file of items and their attributes")
 	cmd.Flags().StringVar(&f.users, "users", "", "file of users and their attributes")
+	cmd.Flags().StringVar(&f.sets, "sets", "", "file of sets, with the columns set and member")
 	cmd.Flags().StringVar(&f.itemsHeader, "items-header", "", "the names of its columns, in order, if the file of items has no header")
 	cmd.Flags().StringVar(&f.usersHeader, "users-header", "", "the names of its columns, in order, if the file of users has no header")
 }
@@ -87,16 +90,33 @@ func (f *inputFlags) streamEvents(cmd *cobra.Command) (iter.Seq2[ingest.Event, e
 	}, nil
 }
 
+func (f *inputFlags) paths() []string {
+	return []string{f.events, f.items, f.users, f.sets, f.wholeLists}
+}
+
+func checkStandardInput(paths []string) error {
+	if first := slices.Index(paths, "-"); first >= 0 && slices.Contains(paths[first+1:], "-") {
+		return errors.New("only one file can be read from standard input")
+	}
+	return nil
+}
+
 // read reads all the files to their ends.
 func (f *inputFlags) read(cmd *cobra.Command, schema featureclient.Schema) (*files.Dataset, error) {
-	if f.events == "-" && (f.items == "-" || f.users == "-") || f.items == "-" && f.users == "-" {
-		return nil, errors.New("only one file can be read from standard input")
+	if err := checkStandardInput(f.paths()); err != nil {
+		return nil, err
 	}
 	in := files.Inputs{Schema: schema, Attributes: f.attributes}
 	for _, flag := range []struct {
 		path, header string
 		into         *files.File
-	}{{f.events, f.eventsHeader, &in.Events}, {f.items, f.itemsHeader, &in.Items}, {f.users, f.usersHeader, &in.Users}} {
+	}{
+		{f.events, f.eventsHeader, &in.Events},
+		{f.items, f.itemsHeader, &in.Items},
+		{f.users, f.usersHeader, &in.Users},
+		{f.sets, "", &in.Sets},
+		{f.wholeLists, "", &in.Lists},
+	} {
 		file, done, err := f.open(cmd, flag.path, flag.header)
 		if err != nil {
 			return nil, err

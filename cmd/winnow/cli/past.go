@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"math"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -29,13 +28,13 @@ func (f *pastFlags) addTo(cmd *cobra.Command) {
 }
 
 func (f *pastFlags) paths() []string {
-	return []string{f.events, f.items, f.users, f.itemUpdates, f.userUpdates, f.lists}
+	return append(f.inputFlags.paths(), f.itemUpdates, f.userUpdates, f.lists)
 }
 
 // readInto sets the data and the updates of in. The caller closes the data.
 func (f *pastFlags) readInto(cmd *cobra.Command, schema featureclient.Schema, in *winnow.ReplayInput) (err error) {
-	if len(slices.DeleteFunc(f.paths(), func(path string) bool { return path != "-" })) > 1 {
-		return errors.New("only one file can be read from standard input")
+	if err := checkStandardInput(f.paths()); err != nil {
+		return err
 	}
 	updates := files.UpdateInputs{Schema: schema}
 	for i, into := range []*files.File{&updates.Items, &updates.Users, &updates.Lists} {

@@ -29,11 +29,11 @@ func (a *app) tuneCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return a.tune(cmd, &f) },
 	}
 	f.addTo(cmd)
-	cmd.Flags().StringVar(&f.data, "data", "", "folder of a store to take the events, items and users from, in place of files")
+	cmd.Flags().StringVar(&f.data, "data", "", "folder of a store to take the events, items, users and sets from, in place of files")
 	cmd.Flags().StringVar(&f.config, "config", "", "the config to tune; without one, a pipeline is drafted")
 	cmd.Flags().StringVar(&f.feed, "feed", "", "the feed to tune, if the config has several")
 	cmd.Flags().StringVar(&f.out, "out", "", "the config file to write")
-	for _, flag := range []string{"events", "items", "users", "columns", "attributes", "separator", "action", "events-header", "items-header", "users-header"} {
+	for _, flag := range []string{"events", "items", "users", "sets", "columns", "attributes", "separator", "action", "events-header", "items-header", "users-header"} {
 		cmd.MarkFlagsMutuallyExclusive("data", flag)
 	}
 	return cmd
@@ -72,7 +72,8 @@ func (a *app) tune(cmd *cobra.Command, f *tuneFlags) (err error) {
 		}
 		defer os.RemoveAll(dir)
 		f.events, f.items, f.users = filepath.Join(dir, "events.parquet"), filepath.Join(dir, "items.parquet"), filepath.Join(dir, "users.parquet")
-		exported, err := winnow.Export(cmd.Context(), cfg, files.Outputs{Events: f.events, Items: f.items, Users: f.users}, in.Options...)
+		f.sets = filepath.Join(dir, "sets.parquet")
+		exported, err := winnow.Export(cmd.Context(), cfg, files.Outputs{Events: f.events, Items: f.items, Users: f.users, Sets: f.sets}, in.Options...)
 		if err != nil {
 			return err
 		}

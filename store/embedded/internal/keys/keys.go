@@ -31,6 +31,7 @@ const (
 	FormerValues = 'B'
 	Log          = 'E'
 	Items        = 'I'
+	Members      = 'M'
 	Notes        = 'N'
 	UserNames    = 'W'
 )

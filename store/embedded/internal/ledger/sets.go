@@ -8,6 +8,7 @@ import (
 
 	"github.com/winnowfeed/winnow/featureclient"
 	lists "github.com/winnowfeed/winnow/internal/ranking"
+	"github.com/winnowfeed/winnow/internal/wire"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
@@ -15,9 +16,11 @@ import (
 
 // A set is stored whole, as a list, so every store and every client can read one. A set that is
 // emptied stays as an empty list, which is how a shared store that was left behind hears of it.
+//
+// The list has only ids. The text of each hashed member is under a key of its own, for an export.
 
 // EditSets implements [ingest.Ledger].
-func (c *claim) EditSets(ctx context.Context, changes map[string]map[pipeline.ID]bool) error {
+func (c *claim) EditSets(ctx context.Context, changes map[string]map[string]bool) error {
 	return c.change(ctx, func(ctx context.Context, s *state) error {
 		if err := s.checkpointIfDue(ctx); err != nil {
 			return err
@@ -29,7 +32,11 @@ func (c *claim) EditSets(ctx context.Context, changes map[string]map[pipeline.ID
 			if err != nil {
 				return harmless(err)
 			}
-			after := editMembers(before, change)
+			byID := make(map[pipeline.ID]bool, len(change))
+			for member, in := range change {
+				byID[pipeline.IDOf(member)] = in
+			}
+			after := editMembers(before, byID)
 			if len(after) > featureclient.MaxSetSize && len(after) > len(before) {
 				return harmless(fmt.Errorf("%w: the set %q would have %d members, over the limit of %d",
 					pipeline.ErrInvalid, set, len(after), featureclient.MaxSetSize))
@@ -38,7 +45,7 @@ func (c *claim) EditSets(ctx context.Context, changes map[string]map[pipeline.ID
 				edited[name] = lists.List{Entries: after}.Encode()
 			}
 		}
-		if err := s.storeSets(ctx, edited); err != nil {
+		if err := s.storeSets(ctx, edited, changes); err != nil {
 			return err
 		}
 		return s.publishIfDue(ctx)
@@ -73,9 +80,16 @@ func editMembers(members []featureclient.Entry, change map[pipeline.ID]bool) []f
 	return append(edited, members...)
 }
 
-// storeSets writes lists by their names, and deletes those that are nil. The next publish sends
-// them to a shared store.
-func (s *state) storeSets(ctx context.Context, edited map[string][]byte) error {
+// memberKey is the key of a member's text. It begins with the set's owner, so that the texts are
+// deleted and merged with that user.
+func memberKey(dst []byte, set string, member pipeline.ID) []byte {
+	kind, owner := lists.SplitSet(set)
+	return keys.Uint(wire.AppendString(keys.Text(dst, keys.Members, owner), kind), uint64(member))
+}
+
+// storeSets writes lists by their names, with the texts of the members that have changed. The
+// next publish sends the lists to a shared store.
+func (s *state) storeSets(ctx context.Context, edited map[string][]byte, changes map[string]map[string]bool) error {
 	if len(edited) == 0 {
 		return nil
 	}
@@ -83,10 +97,16 @@ func (s *state) storeSets(ctx context.Context, edited map[string][]byte) error {
 	defer s.tellClient(func(c *featureclient.Client) { c.Invalidate(n.Sets...) }) // Even a failure may have landed.
 	err := s.db.Write(ctx, func(b *kv.Batch) error {
 		for name, blob := range edited {
-			if blob == nil {
-				b.Delete(keys.List(b.Key, name))
-			} else {
-				b.Set(keys.List(b.Key, name), blob)
+			b.Set(keys.List(b.Key, name), blob)
+		}
+		for set, change := range changes {
+			for member, in := range change {
+				switch id := pipeline.IDOf(member); {
+				case id.Hashed() && in:
+					b.Set(memberKey(b.Key, set, id), append([]byte{wire.Version}, member...))
+				case id.Hashed():
+					b.Delete(memberKey(b.Key, set, id))
+				}
 			}
 		}
 		if s.unsent != nil {

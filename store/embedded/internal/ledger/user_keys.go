@@ -16,7 +16,7 @@ import (
 // userPrefixes returns the beginnings of the keys that belong to a user, in the same order for
 // every user. A deletion removes those keys, and a merge moves them to the other user.
 func userPrefixes(user string) [][]byte {
-	prefixes := [][]byte{keys.Text(nil, keys.UserIndex, user)}
+	prefixes := [][]byte{keys.Text(nil, keys.UserIndex, user), keys.Text(nil, keys.Members, user)}
 	for _, kind := range dedupclient.StoredKinds() {
 		prefixes = append(prefixes, keys.UserHistory(nil, keys.History, kind, user), keys.UserHistory(nil, keys.Views, kind, user))
 	}
