@@ -10,7 +10,7 @@ import (
 	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 )
 
-func TestRetryOutlivesARestartAndIsLoggedOnce(t *testing.T) {
+func TestRetryOutlivesARestartAndIsLoggedAsOne(t *testing.T) {
 	cfg, path := configFile(t, `
 data: data
 exposures: log
@@ -49,13 +49,17 @@ feeds:
 	}
 	noError(t, svc.Close())
 
-	logged := 0
-	for _, err := range exposure.Read(filepath.Join(filepath.Dir(path), "log")) {
+	made, retried := 0, 0
+	for record, err := range exposure.Read(filepath.Join(filepath.Dir(path), "log")) {
 		noError(t, err)
-		logged++
+		if record.Retried {
+			retried++
+		} else {
+			made++
+		}
 	}
-	if logged != len(first) {
-		t.Errorf("%d exposures were logged for %d pages", logged, len(first))
+	if made != 2 || retried != 3 {
+		t.Errorf("the log has %d pages and %d retries, want 2 and 3", made, retried)
 	}
 
 	svc = startService(t, cfg)

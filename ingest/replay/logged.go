@@ -86,7 +86,7 @@ func (j *Join) Write(ctx context.Context, rows *RowFile) (pages, open int, err e
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return 0, 0, err
 		}
-		if !s.pages[keyOf(r)] {
+		if r.Retried || !s.pages[keyOf(r)] {
 			continue
 		}
 		delete(s.pages, keyOf(r)) // a record that was delivered twice counts once
@@ -129,6 +129,9 @@ func (j *Join) survey(ctx context.Context) (*survey, error) {
 	for r, err := range j.Log {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
+		}
+		if r.Retried {
+			continue // It has no features to learn from.
 		}
 		for _, item := range r.Items {
 			s.pages[keyOf(r)], s.met[userItem{r.User, item.ID}] = true, nil

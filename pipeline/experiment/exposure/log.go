@@ -97,7 +97,7 @@ func New(sink Sink, config Config) *Log {
 	return l
 }
 
-// Wrap returns feed with its requests logged, but for dry runs, invalid ones and retries.
+// Wrap returns feed with its requests logged, but for dry runs and invalid ones.
 // To log their arms, wrap the pipeline first and apply the experiments to the result.
 func (l *Log) Wrap(feed pipeline.Runner) pipeline.Runner { return logged{feed, l} }
 
@@ -116,7 +116,7 @@ func (l logged) Run(ctx context.Context, req pipeline.Request) (*pipeline.Page, 
 	req.Detail = max(req.Detail, pipeline.DetailColumns)
 	began := time.Now()
 	page, err := l.Runner.Run(ctx, req)
-	if errors.Is(err, pipeline.ErrInvalid) || err == nil && page.Retried {
+	if errors.Is(err, pipeline.ErrInvalid) {
 		return page, err
 	}
 	// Failures are logged too, or an arm that times out would lose just its
@@ -133,7 +133,7 @@ func (l logged) Run(ctx context.Context, req pipeline.Request) (*pipeline.Page, 
 	if page != nil {
 		e.page = &pipeline.Page{
 			RequestID: page.RequestID, Feed: page.Feed, Items: slices.Clone(page.Items),
-			Degraded: page.Degraded, RowsRead: page.RowsRead, Columns: page.Columns,
+			Degraded: page.Degraded, Retried: page.Retried, Arms: page.Arms, RowsRead: page.RowsRead, Columns: page.Columns,
 		}
 		for i := range e.page.Items {
 			e.page.Items[i].Fields = pipeline.Fields{} // they would keep the whole page in memory

@@ -31,8 +31,11 @@ type Record struct {
 	LatencyMS float64                     `json:"latency_ms"`
 	RowsRead  int                         `json:"rows_read"`
 	// Failed marks a request that got an error instead of a page.
-	Failed bool   `json:"failed,omitempty"`
-	Items  []Item `json:"items"`
+	Failed bool `json:"failed,omitempty"`
+	// Retried marks a page that an earlier attempt at the request made, and so has no features.
+	// That attempt may have failed after it stored the page, and then only this record has the items.
+	Retried bool   `json:"retried,omitempty"`
+	Items   []Item `json:"items"`
 }
 
 // An Arm is a [pipeline.Arm].
@@ -64,7 +67,11 @@ func NewRecord(req pipeline.Request, page *pipeline.Page, latency time.Duration)
 		Version: Version, RequestID: req.ID, Time: req.Now.UTC(), Feed: req.Feed, User: req.User, Seeds: req.Seeds, Attributes: req.Attributes,
 		LatencyMS: float64(latency.Microseconds()) / 1000, Failed: page == nil, Items: []Item{},
 	}
-	for _, arm := range req.Arms {
+	arms := req.Arms
+	if page != nil && page.Retried {
+		r.Retried, arms = true, page.Arms // The experiments may have changed since it was made.
+	}
+	for _, arm := range arms {
 		r.Arms = append(r.Arms, Arm(arm))
 	}
 	if page == nil {

@@ -27,6 +27,7 @@ type row struct {
 	Latency float64        `json:"l,omitempty"`
 	Rows    int            `json:"r,omitempty"`
 	Failed  bool           `json:"f,omitempty"`
+	Retried bool           `json:"e,omitempty"`
 	// OtherFeed marks a request that does not count, and only shows when its arms reached the user.
 	OtherFeed bool `json:"o,omitempty"`
 

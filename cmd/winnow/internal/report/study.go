@@ -48,11 +48,12 @@ func (s *study) addUser(rows []row) {
 	for _, r := range requests {
 		for _, arm := range r.Arms {
 			entered[arm.Experiment] = earlier(entered[arm.Experiment], r.Time)
-			if r.OtherFeed {
+			phases := s.phases[arm.Experiment]
+			at := slices.IndexFunc(phases, func(p *phase) bool { return !p.endedBy(r.Time) })
+			if r.OtherFeed || at < 0 { // Only a retry can be outside every phase.
 				continue
 			}
-			phases := s.phases[arm.Experiment]
-			p := phases[slices.IndexFunc(phases, func(p *phase) bool { return !p.endedBy(r.Time) })]
+			p := phases[at]
 			if !p.admit(arm.Name, arm.Weight) {
 				p.leftOut.StaleRequests++
 				continue
@@ -84,6 +85,7 @@ func (s *study) addUser(rows []row) {
 // distinct returns a user's requests and events in time order, each once.
 func (s *study) distinct(rows []row) (requests, events []*row) {
 	slices.SortStableFunc(rows, func(a, b row) int { return a.Time.Compare(b.Time) })
+	rows = withoutRepeatedPages(rows)
 	type identity struct {
 		event bool
 		id    string

@@ -105,6 +105,9 @@ func (s *survey) request(r *exposure.Record) row {
 		return row{User: r.User, Time: at, Arms: r.Arms, OtherFeed: true}
 	}
 	for _, arm := range r.Arms {
+		if r.Retried {
+			break // Its weights are those of an earlier time, and would pass for a change.
+		}
 		e := s.experiments[arm.Experiment]
 		if e == nil {
 			e = &experimentSurvey{sightings: sightings{}}
@@ -121,7 +124,7 @@ func (s *survey) request(r *exposure.Record) row {
 	}
 	return row{
 		User: r.User, ID: r.RequestID, Time: at, Feed: r.Feed, Arms: r.Arms,
-		Items: items, Latency: r.LatencyMS, Rows: r.RowsRead, Failed: r.Failed,
+		Items: items, Latency: r.LatencyMS, Rows: r.RowsRead, Failed: r.Failed, Retried: r.Retried,
 	}
 }
 

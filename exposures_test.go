@@ -1,0 +1,55 @@
+package winnow_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/winnowfeed/winnow"
+	"github.com/winnowfeed/winnow/dedupclient"
+	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
+	"github.com/winnowfeed/winnow/store/embedded"
+)
+
+// A slowHistory calls storing when it has stored a page for retries, and before it says so.
+type slowHistory struct {
+	dedupclient.Store
+	storing func()
+}
+
+func (h slowHistory) AppendHistory(ctx context.Context, rows []dedupclient.Row) error {
+	err := h.Store.AppendHistory(ctx, rows)
+	if rows[0].Kind == dedupclient.Served {
+		h.storing()
+	}
+	return err
+}
+
+func TestAPageWhoseCallerHungUpIsLoggedByItsRetry(t *testing.T) {
+	store, err := embedded.Open("", embedded.InMemory())
+	noError(t, err)
+	t.Cleanup(func() { store.Close() })
+	first, hangUp := context.WithCancel(t.Context())
+	callerLeft := make(chan struct{})
+	cfg, _ := configFile(t, "exposures: log\npipeline: [given, drop_seen, top, mark_sent]")
+	svc := openService(t, cfg, winnow.WithHistoryStore(slowHistory{store, func() { hangUp(); <-callerLeft }}))
+
+	req := pipeline.Request{User: "ann", ID: "r1", Candidates: []string{"a", "b"}}
+	_, err = svc.Feeds().Run(first, req)
+	if close(callerLeft); !errors.Is(err, context.Canceled) {
+		t.Fatalf("the first attempt returned %v", err)
+	}
+	_, err = svc.Feeds().Run(t.Context(), req)
+	noError(t, errors.Join(err, svc.Close()))
+
+	var logged []string
+	for r, err := range exposure.Read(cfg.Exposures) {
+		noError(t, err)
+		logged = append(logged, fmt.Sprintf("%s: failed %v, retried %v, %d items;", r.RequestID, r.Failed, r.Retried, len(r.Items)))
+	}
+	if got := fmt.Sprint(logged); got != "[r1: failed true, retried false, 0 items; r1: failed false, retried true, 2 items;]" {
+		t.Errorf("the exposures are %s", got)
+	}
+}
