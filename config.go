@@ -49,6 +49,9 @@ type Config struct {
 	// goes to Kafka's exposure topic, if there is one, and otherwise experiments are
 	// logged to the folder "exposures" in Data.
 	Exposures string
+	// ExposureRetention is the age past which files of exposures are deleted. The default is
+	// the retention of Events, which keeps them for ever unless it is set.
+	ExposureRetention time.Duration `yaml:"exposure_retention,nonzero"`
 
 	// Server holds the addresses and the credentials of the listeners.
 	Server ServerConfig

@@ -90,6 +90,9 @@ func (c Config) validate() error {
 	if c.Events.Retention < 0 {
 		return c.at.Key("events").Key("retention").Errorf("retention is negative; leave it out to keep events for ever")
 	}
+	if c.ExposureRetention < 0 {
+		return c.at.Key("exposure_retention").Errorf("exposure_retention is negative; leave it out to keep exposures as long as events")
+	}
 	if h := c.Events.Similar.HalfLife; h != 0 && h < time.Minute {
 		return c.at.Key("events").Key("similar").Key("half_life").Errorf("half_life is under a minute; leave it out for co-visits that never fade")
 	}

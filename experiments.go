@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
-	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 )
 
 // openExperiments returns the source of the feeds' parameters, or nil if there is none. A
@@ -74,50 +72,4 @@ func (s *Service) runners(set *feedSet) []pipeline.Feed {
 		feeds[i] = pipeline.Feed{Pipeline: feed, Runner: s.telemetry.Wrap(feed.Name(), runner)}
 	}
 	return feeds
-}
-
-func (s *Service) openExposures(ctx context.Context) error {
-	sink, err := s.exposureSink()
-	if err != nil || sink == nil {
-		return err
-	}
-	log := exposure.New(sink, exposure.Config{Logger: s.log})
-	s.exposures = log
-	s.stores.onClose(func() error {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
-		defer cancel()
-		if err := log.Close(ctx); err != nil {
-			s.log.Error("flushing the exposure log", "error", err)
-		}
-		written, dropped := log.Counts()
-		s.log.Info("closed the exposure log", "written", written, "dropped", dropped)
-		return nil
-	})
-	s.telemetry.Counter("winnow.exposures.written", "Exposures that were stored.", func() float64 {
-		written, _ := log.Counts()
-		return float64(written)
-	})
-	s.telemetry.Counter("winnow.exposures.dropped", "Exposures that found the buffer full.", func() float64 {
-		_, dropped := log.Counts()
-		return float64(dropped)
-	})
-	return nil
-}
-
-// exposureSink returns nil if there is to be no log. Experiments always have one, since
-// their results could not be read without it, unless the service is to keep nothing at all.
-func (s *Service) exposureSink() (exposure.Sink, error) {
-	cfg := s.stores.cfg
-	experimenting := cfg.Experiments != "" || s.stores.opts.openParams != nil
-	switch {
-	case cfg.Exposures != "":
-		return exposure.Files(cfg.Exposures)
-	case s.exposureTopic != nil:
-		return s.exposureTopic, nil
-	case !experimenting || cfg.InMemory:
-		return nil, nil
-	case cfg.Data == "":
-		return nil, errors.New("experiments need an exposure log: give exposures (--exposures) a folder, or set kafka.exposure_topic")
-	}
-	return exposure.Files(filepath.Join(cfg.Data, "exposures"))
 }

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/winnowfeed/winnow"
 	"github.com/winnowfeed/winnow/dedupclient"
@@ -51,5 +54,23 @@ func TestAPageWhoseCallerHungUpIsLoggedByItsRetry(t *testing.T) {
 	}
 	if got := fmt.Sprint(logged); got != "[r1: failed true, retried false, 0 items; r1: failed false, retried true, 2 items;]" {
 		t.Errorf("the exposures are %s", got)
+	}
+}
+
+func TestExposuresAreKeptAsLongAsEventsUnlessTheConfigSaysOtherwise(t *testing.T) {
+	for settings, wantKept := range map[string]bool{
+		"":                         true,
+		"events: {retention: 90d}": false,
+		"exposure_retention: 7d":   false,
+		"exposure_retention: 200d\nevents: {retention: 90d}": true,
+	} {
+		cfg, _ := configFile(t, "exposures: log\n"+settings)
+		old := filepath.Join(cfg.Exposures, "exposures-"+time.Now().AddDate(0, 0, -100).Format("20060102T15")+"-a.jsonl")
+		noError(t, os.Mkdir(cfg.Exposures, 0o750))
+		saveFile(t, old, "")
+		noError(t, startService(t, cfg).Close()) // This waits for the sweep that Start began.
+		if _, err := os.Stat(old); (err == nil) != wantKept {
+			t.Errorf("with %q, looking for a file of 100 days ago gave %v", settings, err)
+		}
 	}
 }

@@ -163,8 +163,7 @@ func (r *restoration) catchUp(ctx context.Context, writer *ingest.Writer, histor
 	users := remover{stores: r.Stores, features: r.directFeatures, removeEvents: writer.RemoveUsers}
 	removeFromFolder := func(ctx context.Context, removal ingest.Removal) error {
 		if removal.Into == "" {
-			err := errors.Join(users.deleteMergedExposures(ctx, removal.Users), users.deleteExposures(ctx, allRecordsOf(removal.Users)))
-			if err != nil {
+			if err := users.deleteExposures(ctx, removal.Users); err != nil {
 				return err
 			}
 		}

@@ -93,6 +93,7 @@ func Open(ctx context.Context, cfg Config, opts ...Option) (*Service, error) {
 		if err := s.openExposures(ctx); err != nil {
 			return err
 		}
+		s.tasks = append(s.tasks, s.expireExposures)
 		s.openPageLog(ctx)
 		if err := s.remover(s.removeEvents).finishInterrupted(ctx); err != nil {
 			return err

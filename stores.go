@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -43,6 +44,7 @@ type Stores struct {
 	featureStore   featureclient.Store
 
 	pageLog *pagelog.Log // nil unless a service keeps one
+	merging sync.Mutex   // is held while the record of merges is changed
 
 	// latest is cfg with the feeds of the last reload. An erasure needs them, since some
 	// stages keep copies of a user's history.

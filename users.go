@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -124,15 +123,8 @@ func (r remover) removeEverywhere(ctx context.Context, removal ingest.Removal) e
 	if removal.Into == "" && r.stores.allRemote() {
 		// Erasing from the history of that service deletes the whole user there.
 		note("the service that has the stores", userData{remove: r.stores.directHistory.Erase}.removeAll(ctx, removal))
-		note("exposure files", r.deleteExposures(ctx, allRecordsOf(removal.Users)))
+		note("exposure files", r.deleteExposures(ctx, removal.Users))
 		return errors.Join(failures...)
-	}
-	if removal.Into == "" {
-		// The next step forgets who was merged into the users, so it waits until this has succeeded.
-		if err := r.deleteMergedExposures(ctx, removal.Users); err != nil {
-			note("exposure files, and so deleted nothing", err)
-			return errors.Join(failures...)
-		}
 	}
 	note("events, counters, attributes, sets and recent lists", r.removeEvents(ctx, removal))
 	if removal.Into != "" && len(failures) > 0 {
@@ -142,7 +134,9 @@ func (r remover) removeEverywhere(ctx context.Context, removal ingest.Removal) e
 		note(data.name, data.removeAll(ctx, removal))
 	}
 	if removal.Into == "" {
-		note("exposure files", r.deleteExposures(ctx, allRecordsOf(removal.Users)))
+		note("exposure files", r.deleteExposures(ctx, removal.Users))
+	} else {
+		note("the record of merges", r.stores.recordMerge(ctx, removal))
 	}
 	return errors.Join(failures...)
 }
@@ -210,43 +204,4 @@ func (s *Stores) deleteUserLists(ctx context.Context, features *featureclient.Cl
 	}
 	defer features.Invalidate(names...)
 	return s.featureStore.WriteFeatures(ctx, deletion)
-}
-
-// deleteMergedExposures deletes what was logged under the ids that were merged into the users,
-// up to each merge. Later lines under such an id are another person's.
-func (r remover) deleteMergedExposures(ctx context.Context, users []string) error {
-	mergedAt, err := r.stores.local.MergedInto(ctx, users)
-	if err != nil || mergedAt == nil {
-		return err
-	}
-	return r.deleteExposures(ctx, mergedAt)
-}
-
-func allRecordsOf(users []string) (until func(user string) time.Time) {
-	never := time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)
-	return func(user string) time.Time {
-		if slices.Contains(users, user) {
-			return never
-		}
-		return time.Time{}
-	}
-}
-
-func (r remover) deleteExposures(ctx context.Context, until func(user string) time.Time) error {
-	cfg := r.stores.cfg
-	dir := cfg.Exposures
-	if dir == "" && cfg.Data != "" {
-		dir = filepath.Join(cfg.Data, "exposures")
-	}
-	if dir == "" {
-		return nil
-	}
-	if r.exposures != nil {
-		flushing, cancel := context.WithTimeout(ctx, flushTimeout)
-		defer cancel()
-		if err := r.exposures.Flush(flushing); err != nil {
-			return err
-		}
-	}
-	return exposure.Delete(ctx, dir, until)
 }

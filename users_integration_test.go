@@ -14,6 +14,7 @@ import (
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 	"github.com/winnowfeed/winnow/store/storetest"
 )
 
@@ -89,6 +90,38 @@ func TestIntegrationUsersLeaveCQLThroughKafka(t *testing.T) {
 	for _, user := range []string{leaver, "visitor-9d2e"} {
 		if tables := rowsOfUser(t, session, name, user); len(tables) > 0 {
 			t.Errorf("%s is still in %s", user, tables)
+		}
+	}
+}
+
+func TestIntegrationAReplicaDeletesTheExposuresOfAMergedVisitor(t *testing.T) {
+	ctx, name := t.Context(), storetest.Name(t)
+	shared := fmt.Sprintf("exposures: log\nscylla: {hosts: [%q], keyspace: %s, replication: 1}\nkafka: {brokers: [%q], topic: %[2]s, partitions: 1}\n",
+		storetest.CQL(t).Addr, name, storetest.Kafka(t).Addr) + "pipeline: [given, top]"
+	var (
+		configs  [2]winnow.Config
+		replicas [2]*winnow.Service
+	)
+	for i := range replicas { // Each has a folder of its own, and neither counts events.
+		configs[i], _ = configFile(t, shared)
+		_, err := winnow.Migrate(ctx, configs[i])
+		noError(t, err)
+		replicas[i] = openService(t, configs[i])
+		for _, user := range []string{"visitor", leaver, "stayer"} {
+			_, err = replicas[i].Feeds().Run(ctx, pipeline.Request{User: user, Now: time.Now().Add(-time.Minute)})
+			noError(t, err)
+		}
+	}
+	noError(t, replicas[0].MergeUser(ctx, "visitor", leaver))
+	for i, replica := range replicas {
+		noError(t, replica.DeleteUsers(ctx, []string{leaver}))
+		var logged []string
+		for record, err := range exposure.Read(configs[i].Exposures) {
+			noError(t, err)
+			logged = append(logged, record.User)
+		}
+		if fmt.Sprint(logged) != "[stayer]" {
+			t.Errorf("replica %d has exposures of %s", i, logged)
 		}
 	}
 }

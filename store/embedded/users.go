@@ -2,7 +2,6 @@ package embedded
 
 import (
 	"context"
-	"time"
 
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/pipeline"
@@ -17,12 +16,6 @@ func (s *Store) RemoveUsers(ctx context.Context, r ingest.Removal) error {
 		return err
 	}
 	return s.ledger.RemoveUsers(ctx, r)
-}
-
-// MergedInto returns a function that gives the time at which an id was merged into any of the
-// users, or the zero time. It returns nil if none was. Deleting the users makes the store forget that.
-func (s *Store) MergedInto(ctx context.Context, users []string) (func(id string) time.Time, error) {
-	return s.ledger.MergedInto(ctx, users)
 }
 
 // Purge rewrites the store's files, so that none holds anything of a deleted user. Other calls go

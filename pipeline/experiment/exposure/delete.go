@@ -54,7 +54,9 @@ func Delete(ctx context.Context, dir string, until func(user string) time.Time) 
 
 func blankLines(path string, until func(user string) time.Time) (err error) {
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // It has just expired.
+	} else if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()

@@ -18,6 +18,10 @@ import (
 const (
 	suffix  = ".jsonl"
 	maxLine = 64 << 20
+
+	// A file's name is prefix, the hour in UTC, a dash, random letters and suffix.
+	prefix     = "exposures-"
+	hourLayout = "20060102T15"
 )
 
 // Files returns a sink that writes JSON Lines in dir, creating it. Each process
@@ -36,11 +40,11 @@ type files struct {
 }
 
 func (f *files) Write(_ context.Context, lines []Line) (err error) {
-	if hour := time.Now().UTC().Format("20060102T15"); hour != f.hour || f.file == nil {
+	if hour := time.Now().UTC().Format(hourLayout); hour != f.hour || f.file == nil {
 		if err := f.Close(); err != nil {
 			return err
 		}
-		name := filepath.Join(f.dir, "exposures-"+hour+"-"+strings.ToLower(rand.Text()[:8])+suffix)
+		name := filepath.Join(f.dir, prefix+hour+"-"+strings.ToLower(rand.Text()[:8])+suffix)
 		if f.file, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o640); err != nil {
 			return err
 		}

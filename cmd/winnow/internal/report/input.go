@@ -49,7 +49,7 @@ func (in *Input) Locate(ctx context.Context, cfg winnow.Config, preferStore bool
 		}
 	case cfg.Exposures != "" || cfg.Data != "":
 		in.RecordsFrom = cmp.Or(cfg.Exposures, filepath.Join(cfg.Data, "exposures"))
-		in.Records = exposure.Read(in.RecordsFrom)
+		in.Records, in.WholeSince = exposure.Read(in.RecordsFrom), exposure.WholeSince(in.RecordsFrom)
 	default:
 		return errors.New("say where the exposure log is: --data for the folder that serve has, --exposures, or a --config with kafka.exposure_topic")
 	}

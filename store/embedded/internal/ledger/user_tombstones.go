@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/winnowfeed/winnow/internal/wire"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
@@ -86,26 +85,4 @@ func (s *state) redirectLate(ctx context.Context, r *record, key string) error {
 		r.giveTo(owner, key)
 	}
 	return err
-}
-
-// MergedInto returns a function that gives the time at which an id was merged into any of the
-// users, or the zero time. It returns nil if none was. The ids themselves are not stored.
-func (l *Ledger) MergedInto(ctx context.Context, users []string) (func(id string) time.Time, error) {
-	s, times := l.current.Load(), map[string]time.Time{}
-	for _, user := range users {
-		own := tombstoneKey(user)
-		err := l.db.Scan(ctx, own, append(slices.Clip(own), 0), func(listed, _ []byte) (bool, error) {
-			key := append([]byte{keys.RemovedUsers}, listed[len(own):]...)
-			t, err := s.readTombstone(ctx, key)
-			times[string(key)] = time.UnixMilli(t.millis)
-			return true, err
-		})
-		if err != nil {
-			return nil, fmt.Errorf("read who was merged into a user: %w", err)
-		}
-	}
-	if len(times) == 0 {
-		return nil, nil
-	}
-	return func(id string) time.Time { return times[string(tombstoneKey(id))] }, nil
 }
