@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/internal/manifest"
@@ -45,7 +46,9 @@ func (s *Stores) writerOptions() []ingest.Option {
 	progress := &buildProgress{log: s.log}
 	opts := append(s.cfg.Events.WriterOptions(), ingest.WithBuildProgress(progress.report), ingest.WithClock(s.now))
 	if s.cfg.sharesHistory(s.opts) {
-		opts = append(opts, ingest.WithSharedHistory(s.history))
+		// Pruning goes straight to the store, even where other calls go through a peer.
+		pruner, _ := s.sharedHistoryStore().(dedupclient.Pruner)
+		opts = append(opts, ingest.WithSharedHistory(s.history), func(r *ingest.Rules) { r.Pruner = pruner })
 	}
 	return opts
 }

@@ -63,17 +63,22 @@ type View struct {
 	Millis int64
 }
 
-// AppendRows appends the rows that hold views, which must be latest first. Viewed items share a
-// row for each minute. A signal keeps its own time, since the rules of intent compare them.
-func AppendRows(rows []Row, user string, kind Kind, views []View) []Row {
-	period := time.Millisecond
+// rowPeriod returns the time within which views share a row. A signal keeps its own time, since
+// the rules of intent compare them.
+func rowPeriod(kind Kind) time.Duration {
 	if kind == Viewed {
-		period = time.Minute
+		return time.Minute
 	}
+	return time.Millisecond
+}
+
+// AppendRows appends the rows that hold views, which must be latest first. Viewed items share a
+// row for each minute, and signals one for each millisecond.
+func AppendRows(rows []Row, user string, kind Kind, views []View) []Row {
 	var ids []pipeline.ID
 	for len(views) > 0 {
 		latest := time.UnixMilli(views[0].Millis)
-		start := latest.Truncate(period).UnixMilli()
+		start := latest.Truncate(rowPeriod(kind)).UnixMilli()
 		for ids = ids[:0]; len(views) > 0 && views[0].Millis >= start; views = views[1:] {
 			ids = append(ids, views[0].ID)
 		}

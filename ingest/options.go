@@ -65,7 +65,17 @@ type History interface {
 // WithSharedHistory sends viewed rows and signals to a history that replicas share, in
 // place of the writer's own store. They go before the events are logged, so a write
 // that fails leaves at worst an item hidden that the user did view.
-func WithSharedHistory(history History) Option { return func(r *Rules) { r.History = history } }
+//
+// When an action changes its meaning, the old rows are deleted if history is a [dedupclient.Client]
+// on a [dedupclient.Pruner]. In any other history they stay until they expire.
+func WithSharedHistory(history History) Option {
+	return func(r *Rules) {
+		r.History, r.Pruner = history, nil
+		if client, ok := history.(*dedupclient.Client); ok {
+			r.Pruner = client.Pruner()
+		}
+	}
+}
 
 // WithBackgroundBuild lets [NewWriter] return while new counters and lists are still being
 // built from the log. Until then those are missing, and all else serves.

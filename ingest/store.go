@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
 )
 
@@ -37,6 +38,8 @@ type Rules struct {
 	Intrigued, Ignored []string
 	// History takes the views and signals, unless it is nil and they stay in the store.
 	History History
+	// Pruner, unless it is nil, deletes from History what earlier rules put there and these would not.
+	Pruner dedupclient.Pruner
 
 	// BuildInBackground lets Claim return while counters and lists are still being built.
 	BuildInBackground bool

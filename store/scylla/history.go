@@ -34,9 +34,9 @@ var _ dedupclient.Store = (*Store)(nil)
 
 // A history is the table of one kind of row.
 type history struct {
-	ttl          time.Duration // 0 if someone has altered the table to keep rows for ever
-	insert, scan *statement
-	eraser       eraser
+	ttl                 time.Duration // 0 if someone has altered the table to keep rows for ever
+	insert, scan, prune *statement
+	eraser              eraser
 }
 
 func (s *Store) declareHistory(ttls map[string]time.Duration) {
@@ -52,6 +52,7 @@ func (s *Store) declareHistory(ttls map[string]time.Duration) {
 			insert: declare("insert into", "INSERT INTO %s (user, at, tie, items) VALUES (?, ?, ?, ?) USING TTL ?",
 				gocql.LocalQuorum, hedgeWrites, "u", 0, 0, nil, 0),
 			scan:   declare("select from", "SELECT at, tie, items FROM %s WHERE user = ? AND at >= ?", read, hedgeReads, "u", 0),
+			prune:  declare("delete from", "DELETE FROM %s WHERE user = ? AND at >= ? AND at < ?", gocql.LocalQuorum, hedgeWrites, "u", 0, 0),
 			eraser: s.declareEraser(name, nil, "user = ?", []any{"u"}, []string{"at", "tie"}, "items"),
 		}
 	}
@@ -101,6 +102,11 @@ func (s *Store) AppendHistory(ctx context.Context, rows []dedupclient.Row) error
 	if len(all) > 1 && isPageWithServed(rows) {
 		return s.writePage(ctx, now, rows, all)
 	}
+	return s.writeEach(ctx, all, dated)
+}
+
+// writeEach writes mutations of history, several at a time.
+func (s *Store) writeEach(ctx context.Context, all []mutation, dated time.Time) error {
 	g, group := errgroup.WithContext(ctx)
 	g.SetLimit(fanOut)
 	for _, m := range all {

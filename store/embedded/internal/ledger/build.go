@@ -80,6 +80,9 @@ func (s *state) readOn(ctx context.Context, c *claim, cursors []*cursor) error {
 	if err != nil {
 		return err
 	}
+	if err := s.History.prune(ctx, c.Pruner, toShare); err != nil {
+		return err
+	}
 	if err := s.shareViews(ctx, c.History, toShare, &itemEdit{catalogue: &s.items}); err != nil {
 		return err
 	}

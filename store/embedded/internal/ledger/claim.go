@@ -33,6 +33,9 @@ func (l *Ledger) Claim(ctx context.Context, rules ingest.Rules) (ingest.Ledger, 
 		if err := s.scheduleConverted(ctx, rules.Clock()); err != nil {
 			return err
 		}
+		if err := wanted.History.succeed(ctx, s.History, rules.Pruner); err != nil {
+			return harmless(err)
+		}
 		if err := s.adopt(ctx, wanted, now); err != nil {
 			return err
 		}
@@ -93,7 +96,7 @@ func (s *state) adopt(ctx context.Context, wanted plan, now int64) error {
 			replacedTops = append(replacedTops, t.Name)
 		}
 	}
-	newHistory := old.History.ViewedHash != wanted.History.ViewedHash || old.History.SignalsHash != wanted.History.SignalsHash
+	newHistory := !wanted.History.sameRows(&old.History)
 	if wanted.History.Next = old.History.Next; newHistory {
 		wanted.History.Next = start
 	}

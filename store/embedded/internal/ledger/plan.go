@@ -83,6 +83,9 @@ type (
 		ViewedHash  uint64      `json:"viewed_hash"`
 		SignalsHash uint64      `json:"signals_hash"`
 		Next        cursor      `json:"next,omitempty"`
+		// Former has the plans whose rows a shared history may still hold, all written before Mark.
+		Former []historyPlan `json:"former,omitempty"`
+		Mark   int64         `json:"mark,omitempty"`
 	}
 	similarPlan struct {
 		Kept   bool        `json:"kept"`
