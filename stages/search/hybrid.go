@@ -21,11 +21,7 @@ func (s *source) retrieveHybrid(ctx context.Context, req *pipeline.Request, out 
 	for size := min(2*want, s.MaxHits); ; size = min(4*size, s.MaxHits) {
 		found, err := s.next(ctx, req, nil, cursor{size: size})
 		if err != nil {
-			if out.Len() == 0 || ctx.Err() != nil {
-				return err
-			}
-			req.Degrade(err)
-			return nil
+			return stopAfter(ctx, req, out, err)
 		}
 		hits, partial := found.Hits.Hits, found.partial()
 		if slices.ContainsFunc(hits, func(h hit) bool { return h.score < uncombined }) {

@@ -137,11 +137,7 @@ func (s *source) Retrieve(ctx context.Context, req *pipeline.Request, out *pipel
 	for at := (cursor{size: min(2*want, s.MaxHits)}); ; {
 		found, err := s.next(ctx, req, order, at)
 		if err != nil {
-			if out.Len() == 0 || ctx.Err() != nil {
-				return err
-			}
-			req.Degrade(err)
-			return nil
+			return stopAfter(ctx, req, out, err)
 		}
 		hits, partial := found.Hits.Hits, found.partial()
 		if partial != nil {
@@ -168,6 +164,16 @@ func (s *source) Retrieve(ctx context.Context, req *pipeline.Request, out *pipel
 		}
 		at = cursor{after: hits[len(hits)-1].Sort, read: at.read + len(hits), size: min(4*at.size, s.MaxHits)}
 	}
+}
+
+// stopAfter ends a retrieval in which a call has failed. If earlier calls gave candidates, and
+// there is time to use them, the page is only degraded.
+func stopAfter(ctx context.Context, req *pipeline.Request, out *pipeline.Candidates, failure error) error {
+	if out.Len() == 0 || ctx.Err() != nil {
+		return failure
+	}
+	req.Degrade(failure)
+	return nil
 }
 
 // lacksVector reports whether the query takes a vector that says nothing of the request.
