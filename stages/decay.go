@@ -18,8 +18,8 @@ const maxHalvings = 900
 // the candidate's age, so that age never lifts an item. A time in the future
 // counts as now. A missing time makes the score missing, which sorts last.
 //
-// The column is a float or an int of Unix seconds, or a label such as
-// 2026-01-02, 2026-01-02 15:04:05 (both UTC) or an RFC 3339 time.
+// The column is a float or an int of Unix seconds or a finer unit, which is told by its size,
+// or a label such as 2026-01-02, 2026-01-02 15:04:05 (both UTC) or an RFC 3339 time.
 func Decay(column pipeline.Key, halfLife experiment.Param[time.Duration]) pipeline.Scorer {
 	halfLife = halfLife.Between(time.Second, 100*365*24*time.Hour)
 	spec := pipeline.Spec{Name: "decay", Reads: keys(column), Params: params(halfLife), ReadsScores: true}
@@ -55,9 +55,9 @@ func explainDecay(req *pipeline.Request, score, ageSeconds float64, halfLife tim
 func secondsAt(times *pipeline.Data, row int) float64 {
 	switch {
 	case times.Type == pipeline.TypeFloat:
-		return times.Floats[row]
+		return epochSeconds(times.Floats[row])
 	case times.Type == pipeline.TypeInt && times.Ints[row] != pipeline.MissingInt:
-		return float64(times.Ints[row])
+		return epochSeconds(float64(times.Ints[row]))
 	case times.Type == pipeline.TypeLabel && times.Labels[row] != "":
 		text, layout := times.Labels[row], time.RFC3339
 		if len(text) <= len(time.DateOnly) {
@@ -70,6 +70,15 @@ func secondsAt(times *pipeline.Data, row int) float64 {
 		}
 	}
 	return math.NaN()
+}
+
+// epochSeconds reads a time in Unix seconds, milliseconds, microseconds or nanoseconds. As seconds,
+// one in a finer unit would be after the year 5000, and no item would ever age.
+func epochSeconds(epoch float64) float64 {
+	for finer := 0; finer < 3 && epoch >= 1e11; finer++ {
+		epoch /= 1000
+	}
+	return epoch
 }
 
 func unixSeconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }

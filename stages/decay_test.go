@@ -26,6 +26,7 @@ func TestDecay(t *testing.T) {
 	for _, fill := range []pipeline.Stage{
 		pipelinetest.Fill(pipeline.Float("at"), f-86400, f-2*86400, f+86400, f-86400, math.NaN()),
 		pipelinetest.Fill(pipeline.Int("at"), s-86400, s-2*86400, s+86400, s-86400, pipeline.MissingInt),
+		pipelinetest.Fill(pipeline.Int("at"), (s-86400)*1e3, (s-2*86400)*1e6, (s+86400)*1e3, (s-86400)*1e9, pipeline.MissingInt),
 		pipelinetest.Fill(pipeline.Label("at"), "2026-01-02", "2026-01-01 00:00:00", "2026-01-04", "2026-01-02T05:30:00+05:30", "soon"),
 	} {
 		column := fill.Spec().Writes[0]
