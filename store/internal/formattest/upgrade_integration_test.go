@@ -31,14 +31,20 @@ func run(t *testing.T, dir, program string, args ...string) string {
 	return string(out)
 }
 
-// buildProbes builds testdata/probe with the release of format 1, and with today's code.
-func buildProbes(t *testing.T) (released, current string) {
+// releasedSource returns a new folder with the source of the release of format 1.
+func releasedSource(t *testing.T) string {
 	dir := t.TempDir()
-	released, current = filepath.Join(dir, "released"), filepath.Join(dir, "current")
 	run(t, "../../..", "git", "archive", "--prefix", "source/", "--output", filepath.Join(dir, "source.tar"), format1Release)
 	run(t, dir, "tar", "-xf", "source.tar")
-	check(os.CopyFS(filepath.Join(dir, "source/probe"), os.DirFS("testdata/probe")))
-	run(t, filepath.Join(dir, "source"), "go", "build", "-o", released, "./probe")
+	return filepath.Join(dir, "source")
+}
+
+// buildProbes builds testdata/probe with the release of format 1, and with today's code.
+func buildProbes(t *testing.T) (released, current string) {
+	dir, source := t.TempDir(), releasedSource(t)
+	released, current = filepath.Join(dir, "released"), filepath.Join(dir, "current")
+	check(os.CopyFS(filepath.Join(source, "probe"), os.DirFS("testdata/probe")))
+	run(t, source, "go", "build", "-o", released, "./probe")
 	run(t, ".", "go", "build", "-o", current, "./testdata/probe")
 	return released, current
 }

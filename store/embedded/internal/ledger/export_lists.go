@@ -2,8 +2,10 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 
 	"github.com/winnowfeed/winnow/featureclient"
@@ -44,6 +46,9 @@ func (l *Ledger) memberTexts(ctx context.Context, set string, members []featurec
 			hashed[i], err = decodeText(members[i].ID, value)
 			return err
 		})
+	if err == nil && slices.Contains(hashed, "") {
+		err = errors.New("the store lacks the text of one")
+	}
 	return append(texts, hashed...), err
 }
 
