@@ -54,11 +54,11 @@ func TestIntegrationCrowdedOutItemsReturnOnCQL(t *testing.T) {
 	}
 
 	now.Store(new(start.Add(10 * time.Minute)))
-	for deadline := time.Now().Add(3 * time.Minute); len(top()) == 0 && time.Now().Before(deadline); {
+	after := top()
+	// The shards arrive one by one, and the replica caches each.
+	for deadline := time.Now().Add(3 * time.Minute); len(after) < recent && time.Now().Before(deadline); after = top() {
 		time.Sleep(time.Second)
 	}
-	time.Sleep(2 * time.Second) // The shards arrive one by one, and the replica caches each.
-	after := top()
 	if len(after) != recent || slices.ContainsFunc(after, func(e featureclient.Entry) bool { return e.ID < fading || e.Score != 3 }) {
 		t.Errorf("the list has %d items, and should have just the %d with 3 recent events", len(after), recent)
 	}

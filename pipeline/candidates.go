@@ -49,7 +49,7 @@ func (c *Candidates) Add(id ID, score float64) bool {
 	if c.offered++; c.run.req.Detail == DetailAll {
 		c.all = append(c.all, id)
 	}
-	if c.run.req.Withholds(id) {
+	if c.run.req.withholds(id) {
 		return false
 	}
 	for i, set := range c.run.excluded {

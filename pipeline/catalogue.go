@@ -28,9 +28,9 @@ const CatalogueStage = "catalogue"
 // bring up to date. The request goes on with that answer, and its page is degraded.
 var ErrStaleCatalogue = errors.New("the catalogue could not be brought up to date")
 
-// Withholds reports whether the pipeline's [Catalogue] keeps an item out of this request.
+// withholds reports whether the pipeline's [Catalogue] keeps an item out of this request.
 // Sources need not ask, since [Candidates.Add] does.
-func (r *Request) Withholds(id ID) bool {
+func (r *Request) withholds(id ID) bool {
 	for _, set := range r.withheld {
 		if set.Contains(id) {
 			return true
@@ -72,7 +72,7 @@ func (r *run) rejectNewlyWithheld() (again bool, err error) {
 		return false, nil
 	}
 	latest := Request{Now: r.req.Now}
-	if err := r.askCatalogues(r.ctx, &latest); err != nil || !slices.ContainsFunc(r.table.ids, latest.Withholds) {
+	if err := r.askCatalogues(r.ctx, &latest); err != nil || !slices.ContainsFunc(r.table.ids, latest.withholds) {
 		return false, err
 	}
 	var withheld []ID
@@ -81,7 +81,7 @@ func (r *run) rejectNewlyWithheld() (again bool, err error) {
 			withheld = append(withheld, offered.ids...)
 		}
 	}
-	r.reject(slices.DeleteFunc(withheld, func(id ID) bool { return !latest.Withholds(id) }))
+	r.reject(slices.DeleteFunc(withheld, func(id ID) bool { return !latest.withholds(id) }))
 	if err := r.await(r.early); err != nil {
 		return false, err
 	}

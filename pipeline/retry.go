@@ -73,7 +73,7 @@ func (p *Pipeline) answerOnce(ctx context.Context, req Request) (*Page, error) {
 // dropWithheld removes from a stored page the items that have been deleted or have expired since.
 func (p *Page) dropWithheld(req *Request) {
 	before := len(p.Items)
-	p.Items = slices.DeleteFunc(p.Items, func(item Item) bool { return req.Withholds(IDOf(item.ID)) })
+	p.Items = slices.DeleteFunc(p.Items, func(item Item) bool { return req.withholds(IDOf(item.ID)) })
 	leftShort := len(p.Items) < before && !p.Exhausted
 	if (leftShort || req.staleCatalogue) && !slices.Contains(p.Degraded, CatalogueStage) {
 		p.Degraded = append(p.Degraded, CatalogueStage)

@@ -155,8 +155,8 @@ func (d *Dataset) AllItems() iter.Seq2[ingest.Item, error] {
 	return convert(d.Items.entries(), entry.item)
 }
 
-// AllUsers is [Dataset.AllItems] for the users file.
-func (d *Dataset) AllUsers() iter.Seq2[ingest.User, error] {
+// allUsers is [Dataset.AllItems] for the users file.
+func (d *Dataset) allUsers() iter.Seq2[ingest.User, error] {
 	return convert(d.Users.entries(), entry.user)
 }
 

@@ -87,9 +87,9 @@ func (d *Dataset) storeItems(ctx context.Context, writer *ingest.Writer, shift t
 
 // StoreUsers stores the attributes of the users, and nothing else.
 func (d *Dataset) StoreUsers(ctx context.Context, writer *ingest.Writer) error {
-	err := writer.SettleUsers(ctx, d.AllUsers())
+	err := writer.SettleUsers(ctx, d.allUsers())
 	if err == nil {
-		err = inBatches(ctx, d.AllUsers(), catalogueBatch, writer.PutUsers)
+		err = inBatches(ctx, d.allUsers(), catalogueBatch, writer.PutUsers)
 	}
 	if err != nil {
 		return fmt.Errorf("store users: %w", err)

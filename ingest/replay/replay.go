@@ -15,7 +15,6 @@ import (
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/pipeline/experiment"
-	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 )
 
 // PageSize is how many items each request asks for.
@@ -308,7 +307,7 @@ func (s *session) writeCandidates(ctx context.Context, v *visit, page *pipeline.
 			r.item = page.Items[r.position-1].ID // a source may know an id that the store does not
 		}
 		for c := range table.Columns {
-			r.features[c] = exposure.Value(&table.Columns[c], i)
+			r.features[c] = table.Columns[c].Value(i)
 		}
 		if err := s.Rows.write(&r); err != nil {
 			return err

@@ -156,7 +156,7 @@ func (d *Decoder) list(value []byte) ([]pipeline.ID, error) {
 	mode, value := value[0], value[1:]
 	if mode == snappyList {
 		size, err := snappy.DecodedLen(value)
-		if err != nil || size > (MaxList+1)*binary.MaxVarintLen64 {
+		if err != nil || size > (maxList+1)*binary.MaxVarintLen64 {
 			return nil, wire.ErrCorrupt
 		}
 		if d.scratch, err = snappy.Decode(d.scratch[:cap(d.scratch)], value); err != nil {

@@ -22,8 +22,8 @@ import (
 
 // The limits of one value.
 const (
-	MaxLabel     = 1 << 20
-	MaxList      = 100_000
+	maxLabel     = 1 << 20
+	maxList      = 100_000
 	MaxDimension = 16_384
 )
 
@@ -69,8 +69,8 @@ func (f Feature) Append(dst []byte, v any, names map[pipeline.ID]string) ([]byte
 		switch {
 		case !ok:
 			return nil, mismatch(v, "text")
-		case len(text) > MaxLabel:
-			return nil, fmt.Errorf("is %d bytes long, over the limit of %d", len(text), MaxLabel)
+		case len(text) > maxLabel:
+			return nil, fmt.Errorf("is %d bytes long, over the limit of %d", len(text), maxLabel)
 		case !utf8.ValidString(text):
 			return nil, errors.New("is not valid UTF-8")
 		}
@@ -165,8 +165,8 @@ func appendList(dst []byte, v any, names map[pipeline.ID]string) ([]byte, error)
 	if list.Kind() != reflect.Slice {
 		return nil, mismatch(v, "a list of ids")
 	}
-	if list.Len() > MaxList {
-		return nil, fmt.Errorf("has %d ids, over the limit of %d", list.Len(), MaxList)
+	if list.Len() > maxList {
+		return nil, fmt.Errorf("has %d ids, over the limit of %d", list.Len(), maxList)
 	}
 	// Differences make runs of neighbouring ids short, and alike for Snappy.
 	plain, last := binary.AppendUvarint(nil, uint64(list.Len())), pipeline.ID(0)

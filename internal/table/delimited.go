@@ -70,7 +70,7 @@ func unquote(rest string, size *int, more func() (string, error)) (text, after s
 			} else if err != nil {
 				return "", "", err
 			}
-			if *size += len(rest) + 1; *size > MaxRowBytes {
+			if *size += len(rest) + 1; *size > maxRowBytes {
 				return "", "", fmt.Errorf("%w; is a quote left open?", errLongRow)
 			}
 			whole.WriteString(before)

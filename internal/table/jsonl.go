@@ -67,7 +67,7 @@ func (f *flattener) value(c cell) error {
 	if len(r.cells) == MaxColumns {
 		return errManyColumns
 	}
-	if f.size += len(name); f.size > MaxRowBytes {
+	if f.size += len(name); f.size > maxRowBytes {
 		return errLongRow
 	}
 	r.index[key] = len(r.cells)
@@ -76,8 +76,8 @@ func (f *flattener) value(c cell) error {
 }
 
 func (f *flattener) descend() error {
-	if f.depth++; f.depth > MaxDepth {
-		return fmt.Errorf("the JSON is nested over the limit of %d levels", MaxDepth)
+	if f.depth++; f.depth > maxDepth {
+		return fmt.Errorf("the JSON is nested over the limit of %d levels", maxDepth)
 	}
 	return nil
 }

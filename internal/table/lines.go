@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-var errLongRow = fmt.Errorf("the row is over the limit of %d MiB", MaxRowBytes>>20)
+var errLongRow = fmt.Errorf("the row is over the limit of %d MiB", maxRowBytes>>20)
 
 // lines yields valid UTF-8 lines, without their ends.
 type lines struct {
@@ -25,7 +25,7 @@ type lines struct {
 
 func newLines(in io.Reader, name string) *lines {
 	s := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
-	s.Buffer(make([]byte, 64<<10), MaxRowBytes+len("\r\n"))
+	s.Buffer(make([]byte, 64<<10), maxRowBytes+len("\r\n"))
 	searched := 0 // so that a long line is searched once, not once a read
 	s.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		i := bytes.IndexAny(data[searched:], "\r\n")
@@ -64,7 +64,7 @@ func (l *lines) next() (string, error) {
 
 // peek returns up to n lines, and leaves them to be read.
 func (l *lines) peek(n int) ([]string, error) {
-	for size := 0; len(l.ahead) < n && size < MaxRowBytes; {
+	for size := 0; len(l.ahead) < n && size < maxRowBytes; {
 		line, err := l.scan()
 		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failed read, not the end
 			break
@@ -82,7 +82,7 @@ func (l *lines) scan() (string, error) {
 	// After a failed read the scanner still offers the line that was cut short.
 	line, err := l.scanner.Bytes(), l.scanner.Err()
 	switch {
-	case errors.Is(err, bufio.ErrTooLong) || len(line) > MaxRowBytes:
+	case errors.Is(err, bufio.ErrTooLong) || len(line) > maxRowBytes:
 		err = errLongRow
 	case err != nil:
 	case !ok:

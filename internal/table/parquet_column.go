@@ -69,7 +69,7 @@ func (c *parquetColumn) nextList() (cell, error) {
 	for size := 0; ; {
 		if v := &c.decoded[c.at]; v.definition >= c.elementLevel {
 			c.elements = append(c.elements, v.text)
-			if size += len(v.text) + 1; size > MaxRowBytes {
+			if size += len(v.text) + 1; size > maxRowBytes {
 				return cell{}, errLongRow
 			}
 		}

@@ -88,7 +88,7 @@ func appendPlain(dst []byte, v parquet.Value) ([]byte, error) {
 		return appendFloat(dst, v.Double(), 64), nil
 	default:
 		text := v.ByteArray()
-		if len(text) > MaxRowBytes {
+		if len(text) > maxRowBytes {
 			return nil, errLongRow
 		}
 		if !utf8.Valid(text) {

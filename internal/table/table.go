@@ -3,7 +3,7 @@
 //
 // A file as people really save it reads the same as a clean one; where it is
 // ambiguous, the error names the file, the line and the column. Memory is
-// bounded by [MaxRowBytes], or by a page of each Parquet column, whatever the
+// bounded by maxRowBytes, or by a page of each Parquet column, whatever the
 // length of the file. A [Reader] is not safe
 // for concurrent use.
 package table
@@ -20,10 +20,10 @@ import (
 
 // The limits past which a file is refused.
 const (
-	MaxRowBytes  = 4 << 20 // of one row, quoted line breaks included
+	maxRowBytes  = 4 << 20 // of one row, quoted line breaks included
 	MaxColumns   = 1 << 16 // cells or keys in one row
-	MaxDepth     = 64      // of JSON objects and arrays
-	MaxTitleRows = 100     // lines in which the header is looked for
+	maxDepth     = 64      // of JSON objects and arrays
+	maxTitleRows = 100     // lines in which the header is looked for
 )
 
 // ErrNoColumn is wrapped by the error for a column that the file lacks.
@@ -133,7 +133,7 @@ func NewReader(in io.Reader, opts Options) (*Reader, error) {
 // openText tells JSON Lines from delimited text.
 func (r *Reader) openText(in io.Reader) error {
 	r.lines = newLines(in, r.opts.Name)
-	head, err := r.lines.peek(MaxTitleRows)
+	head, err := r.lines.peek(maxTitleRows)
 	if err != nil {
 		return err
 	}

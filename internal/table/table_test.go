@@ -87,14 +87,14 @@ func TestFaults(t *testing.T) {
 		{"a,b\n1,\"x\n2,y\n", `line 2, column "b": a quote is never closed`},
 		{"a,b\n1,\"x\n2,\"y\"\n", `line 2, column "b": text follows`},
 		{"a,b,A\n", `more than one column is called "a"`},
-		{"a,b\n" + strings.Repeat("x", MaxRowBytes+1), "line 2: the row is over the limit of 4 MiB"},
+		{"a,b\n" + strings.Repeat("x", maxRowBytes+1), "line 2: the row is over the limit of 4 MiB"},
 		{"a,b\n\"" + strings.Repeat(strings.Repeat("x", 1023)+"\n", 5000), "is a quote left open"},
 		{"a,b\n" + strings.Repeat(",", MaxColumns), "65536 columns"},
 		{`[{"a":1}]`, "JSON array"},
 		{`{"a":1}{"a":2}`, "line 1: the line is not one JSON object"},
 		{"{\"a\":1}\n7", "line 2: the line is not one JSON object"},
 		{`{"a":1,"A":2}`, "more than one key"},
-		{`{"a":` + strings.Repeat("[", MaxDepth) + strings.Repeat("]", MaxDepth) + "}", "64 levels"},
+		{`{"a":` + strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth) + "}", "64 levels"},
 	} {
 		if _, err := dump(strings.NewReader(c[0]), "a", "b"); err == nil || !strings.Contains(err.Error(), c[1]) {
 			t.Errorf("%.40q: got %v, want %q", c[0], err, c[1])

@@ -83,7 +83,7 @@ func (w *csvWriter) writeLine(row []any) error {
 			line = append(append(line, strings.ReplaceAll(value, `"`, `""`)...), '"')
 		}
 	}
-	if len(line) > MaxRowBytes {
+	if len(line) > maxRowBytes {
 		return fmt.Errorf("%w; use Parquet", errLongRow)
 	}
 	line = append(line, '\n')

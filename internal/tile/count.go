@@ -69,7 +69,7 @@ func Count(ctx context.Context, src Source, entity string, ids []pipeline.ID, si
 		}
 	}
 	err := src.ReadTiles(ctx, entity, ids, tiles, func(id, t int, row []byte) (err error) {
-		if cells, err = DecodeRow(cells[:0], row); err != nil {
+		if cells, err = decodeRow(cells[:0], row); err != nil {
 			return rowError(entity, ids[id], tiles[t], err)
 		}
 		for _, u := range uses[t] {

@@ -114,8 +114,8 @@ func AppendRow(dst []byte, cells []Cell) []byte {
 	return dst
 }
 
-// DecodeRow appends the cells of a row to dst.
-func DecodeRow(dst []Cell, row []byte) ([]Cell, error) {
+// decodeRow appends the cells of a row to dst.
+func decodeRow(dst []Cell, row []byte) ([]Cell, error) {
 	r := wire.Open(row)
 	for r.More() {
 		c := Cell{Filter: r.Uint64(), Count: r.Uvarint()}

@@ -37,10 +37,10 @@ func TestValuesAreExactInAnyOrder(t *testing.T) {
 		}
 		cells := []Cell{{Filter: 1, Count: 300}, c}
 		row := AppendRow(nil, cells)
-		if got, err := DecodeRow(nil, row); err != nil || !slices.Equal(got, cells) {
+		if got, err := decodeRow(nil, row); err != nil || !slices.Equal(got, cells) {
 			t.Fatalf("%+v came back as %+v, %v", cells, got, err)
 		}
-		if _, err := DecodeRow(nil, row[:len(row)-1]); !errors.Is(err, wire.ErrCorrupt) {
+		if _, err := decodeRow(nil, row[:len(row)-1]); !errors.Is(err, wire.ErrCorrupt) {
 			t.Fatalf("a row cut short gave %v", err)
 		}
 		rng.Shuffle(len(values), func(i, j int) { values[i], values[j] = values[j], values[i] })

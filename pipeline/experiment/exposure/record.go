@@ -124,7 +124,4 @@ func ParseRecord(line []byte) (*Record, error) {
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
-// Value returns one value of a column as [Item.Features] holds it.
-func Value(d *pipeline.Data, row int) any { return d.Value(row) }
-
 var codec = sonic.Config{CopyString: true, ValidateString: true}.Froze()

@@ -20,8 +20,8 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-// MaxExact is the most items in an index that is always searched exactly.
-const MaxExact = 1 << 16
+// maxExact is the most items in an index that is always searched exactly.
+const maxExact = 1 << 16
 
 // Clusters are trained anew once this share of the items has arrived or changed, since every
 // search scores all of those, or once the larger share has gone.
@@ -44,7 +44,7 @@ type Index struct {
 	vectors   []float32                // by row; the rows of a cluster are together
 	searches  sync.Pool
 
-	// The rest is set only in an index of more than MaxExact items.
+	// The rest is set only in an index of more than maxExact items.
 	space       space
 	clusters    []cluster
 	unclustered int     // the first row of the items that arrived or changed after training
@@ -76,7 +76,7 @@ func Build(ctx context.Context, items []Item, previous *Index) (*Index, error) {
 	switch {
 	case previous != nil && changed == 0 && len(items) == previous.Len():
 		return previous, nil
-	case len(items) <= MaxExact:
+	case len(items) <= maxExact:
 		x.store([][]Item{items})
 		return x, nil
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
-const large = MaxExact + 2000
+const large = maxExact + 2000
 
 // generate returns items around 100 centres. shape may then change each vector.
 func generate(n, dimension int, noise float64, shape func(*rand.Rand, []float32)) []Item {

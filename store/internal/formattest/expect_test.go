@@ -10,7 +10,6 @@ import (
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/pipeline"
-	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 )
 
 // What the sample means. It is the same in every version and every store.
@@ -20,7 +19,7 @@ func column(t *testing.T, c *featureclient.Client, entity, feature string, ids [
 	d := &pipeline.Data{Name: feature}
 	check(c.Read(t.Context(), entity, ids, at, d))
 	for row := range ids {
-		values = append(values, exposure.Value(d, row))
+		values = append(values, d.Value(row))
 	}
 	return values
 }

@@ -113,7 +113,7 @@ func TestCompileRefuses(t *testing.T) {
 		"feature -1":              {stump(Node{Feature: -1}, 0, 0)},
 		"threshold of NaN":        {stump(Node{Threshold: math.NaN()}, 0, 0)},
 		"trees: the limit":        make([]Tree, MaxTrees+1),
-		"members":                 {stump(Node{Categories: slices.Repeat([]uint32{math.MaxUint32}, MaxCategories/32+1)}, 0, 0)},
+		"members":                 {stump(Node{Categories: slices.Repeat([]uint32{math.MaxUint32}, maxCategories/32+1)}, 0, 0)},
 	} {
 		if _, err := Compile(2, trees); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)

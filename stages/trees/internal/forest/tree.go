@@ -14,9 +14,9 @@ const (
 	// MaxNodes counts the nodes of all trees together.
 	MaxNodes = 1 << 24
 	// MaxCategoryWords counts the words of all category bitsets together, and
-	// MaxCategories their members.
+	// maxCategories their members.
 	MaxCategoryWords = 1 << 26
-	MaxCategories    = 1 << 24
+	maxCategories    = 1 << 24
 )
 
 // zeroBand is the magnitude up to which LightGBM takes a value for zero.
@@ -90,8 +90,8 @@ func validate(features int, trees []Tree) error {
 			for _, word := range t.Nodes[j].Categories {
 				members += bits.OnesCount32(word)
 			}
-			if members > MaxCategories {
-				return fmt.Errorf("category sets of more than %d members", MaxCategories)
+			if members > maxCategories {
+				return fmt.Errorf("category sets of more than %d members", maxCategories)
 			}
 		}
 		if err := t.validate(features); err != nil {
