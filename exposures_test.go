@@ -74,3 +74,24 @@ func TestExposuresAreKeptAsLongAsEventsUnlessTheConfigSaysOtherwise(t *testing.T
 		}
 	}
 }
+
+func TestTheLoggedRevisionOfAnExperimentFollowsItsParameters(t *testing.T) {
+	revisionOf := func(arms string) string {
+		cfg, path := configFile(t, "exposures: log\nexperiments: arms.yaml\npipeline: [popular, top]")
+		saveFile(t, filepath.Join(filepath.Dir(path), "arms.yaml"), "experiments: [{name: size, arms: "+arms+"}]")
+		svc := openService(t, cfg)
+		_, err := svc.Feeds().Run(t.Context(), pipeline.Request{User: "ann"})
+		noError(t, errors.Join(err, svc.Close()))
+		for r, err := range exposure.Read(cfg.Exposures) {
+			noError(t, err)
+			return r.Revisions["size"]
+		}
+		return ""
+	}
+	first := revisionOf("[{name: control}, {name: more, params: {popular.limit: 300}}]")
+	reweighted := revisionOf("[{name: more, weight: 0.1, params: {popular.limit: 300}}, {name: control, weight: 0.9}]")
+	changed := revisionOf("[{name: control}, {name: more, params: {popular.limit: 400}}]")
+	if first != reweighted || first == changed {
+		t.Errorf("the revision is %q, then %q with other weights, and %q with another limit", first, reweighted, changed)
+	}
+}

@@ -20,24 +20,13 @@ type Goals struct {
 	MustNotFall []string `json:"must_not_fall,omitempty"`
 }
 
-type goalsKey struct{}
-
 // GoalsFrom returns the goals of the experiments that have any, by name, given the context of a
 // request that has come through [Apply]. The result must not be changed.
 func GoalsFrom(ctx context.Context) map[string]Goals {
-	goals, _ := ctx.Value(goalsKey{}).(map[string]Goals)
-	return goals
-}
-
-// withGoals returns ctx with the goals of source, if it is a file that names any.
-func withGoals(ctx context.Context, source Source) context.Context {
-	if live, ok := source.(*Live); ok {
-		source = live.Current()
+	if set, ok := ctx.Value(setKey{}).(*Set); ok {
+		return set.goals
 	}
-	if set, ok := source.(*Set); ok && len(set.goals) > 0 {
-		return context.WithValue(ctx, goalsKey{}, set.goals)
-	}
-	return ctx
+	return nil
 }
 
 // metricName matches the names that the report gives its metrics. Actions are not declared

@@ -68,7 +68,7 @@ func Parse(name string, text []byte, feeds ...*pipeline.Pipeline) (*Set, error) 
 	if len(file.Experiments) > maxExperiments {
 		return nil, root.Errorf("there are %d experiments, over the limit of %d", len(file.Experiments), maxExperiments)
 	}
-	s := &Set{goals: map[string]Goals{}}
+	s := &Set{goals: map[string]Goals{}, revisions: map[string]string{}}
 	if h := file.Holdout; !isShare(h) {
 		return nil, root.Key("holdout").Errorf("the holdout is %v, and must be a share from 0 to 1", h)
 	} else if h > 0 {
@@ -93,7 +93,7 @@ func Parse(name string, text []byte, feeds ...*pipeline.Pipeline) (*Set, error) 
 		if err != nil {
 			return nil, err
 		}
-		s.experiments = append(s.experiments, e)
+		s.experiments, s.revisions[e.name] = append(s.experiments, e), e.revision()
 	}
 	return s, nil
 }

@@ -19,20 +19,30 @@ type Source interface {
 // still win.
 func Apply(feed pipeline.Runner, source Source) pipeline.Runner { return applied{feed, source} }
 
+// setKey finds, in a request's context, the [Set] that gave it its arms.
+type setKey struct{}
+
 type applied struct {
 	pipeline.Runner
 	source Source
 }
 
 func (a applied) Run(ctx context.Context, req pipeline.Request) (*pipeline.Page, error) {
-	params, arms := a.source.Assign(ctx, &req)
+	source := a.source
+	if live, ok := source.(*Live); ok {
+		source = live.Current() // One version of the file gives both the arms and what is logged of them.
+	}
+	if set, ok := source.(*Set); ok {
+		ctx = context.WithValue(ctx, setKey{}, set)
+	}
+	params, arms := source.Assign(ctx, &req)
 	if len(params) > 0 {
 		params = maps.Clone(params)
 		maps.Copy(params, req.Params)
 		req.Params = params
 	}
 	req.Arms = slices.Concat(req.Arms, arms)
-	return a.Runner.Run(withGoals(ctx, a.source), req)
+	return a.Runner.Run(ctx, req)
 }
 
 // The holdout is reported as an experiment of this name, with these two arms.
@@ -47,8 +57,9 @@ const (
 type Set struct {
 	holdout     *experiment // nil if there is none
 	experiments []*experiment
-	all         []*experiment    // of the whole file, in a set made by For
-	goals       map[string]Goals // by experiment
+	all         []*experiment     // of the whole file, in a set made by For
+	goals       map[string]Goals  // by experiment
+	revisions   map[string]string // by experiment
 }
 
 type experiment struct {
@@ -78,7 +89,7 @@ func (s *Set) Variants() (all []Variant) {
 
 // For returns the experiments of s that run on the named feed.
 func (s *Set) For(feed string) *Set {
-	own := &Set{holdout: s.holdout, all: s.everyExperiment(), goals: s.goals}
+	own := &Set{holdout: s.holdout, all: s.everyExperiment(), goals: s.goals, revisions: s.revisions}
 	for _, e := range s.experiments {
 		if e.runsOn(feed) {
 			clone := *e

@@ -76,11 +76,12 @@ type Log struct {
 }
 
 type entry struct {
-	req     pipeline.Request
-	page    *pipeline.Page
-	goals   map[string]experiment.Goals
-	latency time.Duration
-	size    int
+	req       pipeline.Request
+	page      *pipeline.Page
+	goals     map[string]experiment.Goals
+	revisions map[string]string
+	latency   time.Duration
+	size      int
 }
 
 // New starts a log that writes to sink. It must be closed.
@@ -121,7 +122,7 @@ func (l logged) Run(ctx context.Context, req pipeline.Request) (*pipeline.Page, 
 	}
 	// Failures are logged too, or an arm that times out would lose just its
 	// slowest users, and look the better for it.
-	e := entry{req: req, goals: experiment.GoalsFrom(ctx), latency: time.Since(began), size: 512}
+	e := entry{req: req, goals: experiment.GoalsFrom(ctx), revisions: experiment.RevisionsFrom(ctx), latency: time.Since(began), size: 512}
 	e.req.Attributes, e.req.Params = maps.Clone(req.Attributes), nil
 	e.req.Seeds, e.req.Candidates = slices.Clone(req.Seeds), nil
 	for _, seed := range req.Seeds {
@@ -172,7 +173,9 @@ func (l *Log) drain(ctx context.Context) {
 		lines, size := make([]Line, 0, len(batch)), 0
 		for _, e := range batch {
 			record := NewRecord(e.req, e.page, e.latency)
-			record.addGoals(e.goals)
+			if record.Goals = ofArms(e.goals, record.Arms); !record.Retried { // A retry's page may be of an earlier revision.
+				record.Revisions = ofArms(e.revisions, record.Arms)
+			}
 			text, _ := codec.Marshal(record) // nothing in a Record can fail to marshal
 			lines, size = append(lines, Line{e.req.User, text}), size+e.size
 		}

@@ -26,10 +26,12 @@ type Record struct {
 	Attributes map[string]string `json:"attributes,omitempty"`
 	Arms       []Arm             `json:"arms,omitempty"`
 	// Goals holds, by name, those of the experiments in Arms that have any.
-	Goals     map[string]experiment.Goals `json:"goals,omitempty"`
-	Degraded  []string                    `json:"degraded,omitempty"`
-	LatencyMS float64                     `json:"latency_ms"`
-	RowsRead  int                         `json:"rows_read"`
+	Goals map[string]experiment.Goals `json:"goals,omitempty"`
+	// Revisions holds theirs too, if they come from a file; see [experiment.RevisionsFrom].
+	Revisions map[string]string `json:"revisions,omitempty"`
+	Degraded  []string          `json:"degraded,omitempty"`
+	LatencyMS float64           `json:"latency_ms"`
+	RowsRead  int               `json:"rows_read"`
 	// Failed marks a request that got an error instead of a page.
 	Failed bool `json:"failed,omitempty"`
 	// Retried marks a page that an earlier attempt at the request made, and so has no features.
@@ -91,16 +93,17 @@ func NewRecord(req pipeline.Request, page *pipeline.Page, latency time.Duration)
 	return r
 }
 
-// addGoals gives r those of all goals that belong to its experiments.
-func (r *Record) addGoals(all map[string]experiment.Goals) {
-	for _, arm := range r.Arms {
-		if goals, ok := all[arm.Experiment]; ok {
-			if r.Goals == nil {
-				r.Goals = map[string]experiment.Goals{}
+// ofArms returns those entries of a map by experiment that belong to the arms, or nil.
+func ofArms[T any](all map[string]T, arms []Arm) (own map[string]T) {
+	for _, arm := range arms {
+		if value, ok := all[arm.Experiment]; ok {
+			if own == nil {
+				own = map[string]T{}
 			}
-			r.Goals[arm.Experiment] = goals
+			own[arm.Experiment] = value
 		}
 	}
+	return own
 }
 
 var (

@@ -17,29 +17,31 @@ const (
 	settling = 5 * time.Minute
 )
 
-// sightings holds when each arm of an experiment was first seen with each weight in
-// each hour. That is enough to find changes in a log that is in no order.
+// sightings holds when each arm of an experiment was first seen with each weight and
+// revision in each hour. That is enough to find changes in a log that is in no order.
 type sightings map[sighting]time.Time
 
 type sighting struct {
-	arm    string
-	weight float64
-	hour   int64
+	arm      string
+	weight   float64
+	revision string
+	hour     int64
 }
 
-func (s sightings) add(arm exposure.Arm, at time.Time) {
-	key := sighting{arm.Name, arm.Weight, at.Unix() / 3600}
+func (s sightings) add(arm exposure.Arm, revision string, at time.Time) {
+	key := sighting{arm.Name, arm.Weight, revision, at.Unix() / 3600}
 	if first, ok := s[key]; !ok || at.Before(first) {
 		s[key] = at
 	}
 }
 
-// A phase is a stretch of an experiment under one set of weights. Phases are never
-// pooled: an arm that grew would hold more of the newer users, who have had less
+// A phase is a stretch of an experiment under one set of weights and parameters.
+// Phases are never pooled: an arm that grew would hold more of the newer users, who have had less
 // time to do anything, and would look worse for that alone.
 type phase struct {
 	start, end time.Time // end is zero while events count without limit
 	weights    map[string]float64
+	revision   string // empty if the log has none
 
 	lastRequest, lastEvent time.Time
 	arms                   map[string]*tally
@@ -52,45 +54,45 @@ type phase struct {
 	aheadOfPage int
 }
 
-// phases starts a new phase at each sighting that the weights so far rule out.
+// phases starts a new phase at each sighting that those so far rule out.
 func (s sightings) phases() (all []*phase) {
-	var (
-		p   *phase
-		old map[string]float64 // the weights before p
-	)
+	var p *phase
+	old := &phase{} // the one before p
 	for _, key := range slices.SortedFunc(maps.Keys(s), func(a, b sighting) int {
-		return cmp.Or(s[a].Compare(s[b]), cmp.Compare(a.arm, b.arm), cmp.Compare(a.weight, b.weight))
+		return cmp.Or(s[a].Compare(s[b]), cmp.Compare(a.arm, b.arm), cmp.Compare(a.weight, b.weight), cmp.Compare(a.revision, b.revision))
 	}) {
-		if p != nil && p.admit(key.arm, key.weight) {
+		if p != nil && p.admit(key.arm, key.weight, key.revision) {
 			continue
 		}
-		if w, ok := old[key.arm]; ok && w == key.weight && s[key].Sub(p.start) < settling {
+		if w, ok := old.weights[key.arm]; ok && w == key.weight && old.allows(key.revision) && s[key].Sub(p.start) < settling {
 			continue
 		}
 		if p != nil {
-			p.end, old = s[key], p.weights
+			p.end, old = s[key], p
 		}
 		p = &phase{start: s[key], lastRequest: s[key], weights: map[string]float64{key.arm: key.weight}, arms: map[string]*tally{}}
-		p.feeds = map[string]bool{}
+		p.feeds, p.revision = map[string]bool{}, key.revision
 		all = append(all, p)
 	}
 	return all
 }
 
-// admit reports whether an arm can have this weight in p, and if so remembers it.
-func (p *phase) admit(arm string, weight float64) bool {
-	if known, ok := p.weights[arm]; ok {
-		return known == weight
-	}
+// admit reports whether an arm can have this weight and revision in p, and if so remembers them.
+func (p *phase) admit(arm string, weight float64, revision string) bool {
 	sum := weight
 	for _, w := range p.weights {
 		sum += w
 	}
-	if sum > 1+weightSlack {
+	if known, ok := p.weights[arm]; ok && known != weight || !ok && sum > 1+weightSlack || !p.allows(revision) {
 		return false
 	}
-	p.weights[arm] = weight
+	p.weights[arm], p.revision = weight, cmp.Or(p.revision, revision)
 	return true
+}
+
+// allows takes a revision that was not logged, as by an earlier release, for any other.
+func (p *phase) allows(revision string) bool {
+	return revision == "" || p.revision == "" || revision == p.revision
 }
 
 func (p *phase) endedBy(t time.Time) bool { return !p.end.IsZero() && !t.Before(p.end) }

@@ -24,7 +24,7 @@ type Report struct {
 }
 
 // An Experiment is the result of one phase of an experiment: a stretch of time in
-// which its weights did not change.
+// which its weights and parameters did not change.
 type Experiment struct {
 	Name string `json:"name"`
 	// Feeds names the feeds whose requests the figures cover, if the log names them.
@@ -79,7 +79,7 @@ type SampleRatio struct {
 type LeftOut struct {
 	ForcedUsers    int `json:"forced_users"`
 	UsersInTwoArms int `json:"users_in_two_arms"`
-	// StaleRequests were served under the weights of another phase.
+	// StaleRequests were served under the weights or parameters of another phase.
 	StaleRequests int `json:"stale_requests"`
 }
 

@@ -235,6 +235,25 @@ func TestChangedWeightsAreReportedApart(t *testing.T) {
 	}
 }
 
+func TestChangedParametersAreReportedApart(t *testing.T) {
+	var w world
+	serve := func(at int, user, arm, revision string) {
+		w.serve(at, user, armOf(arm, 0.5)).Revisions = map[string]string{"short-memory": revision}
+	}
+	for i, revision := range []string{"", "first", "second"} { // An upgrade is no change.
+		serve(100*i, fmt.Sprint("a", i), "control", revision)
+		serve(100*i, fmt.Sprint("b", i), "week", revision)
+	}
+	serve(201, "late", "week", "first") // a replica that had yet to reload
+	var got []string
+	for _, e := range w.report(t).Experiments {
+		got = append(got, fmt.Sprint(e.Arms[0].Users, e.Arms[1].Users, e.LeftOut.StaleRequests))
+	}
+	if want := []string{"2 2 0", "1 1 1"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestNamesCannotControlATerminal(t *testing.T) {
 	const name = "a\x1b[2J\tb\r\u009b\x7f"
 	var w world

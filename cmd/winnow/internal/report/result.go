@@ -113,12 +113,12 @@ func (s *study) notes(p *phase, e Experiment) (notes []string) {
 			notes = append(notes, fmt.Sprintf(format, args...))
 		}
 	}
-	note(e.Phases > 1, "The weights changed, so each phase is reported apart.")
+	note(e.Phases > 1, "The weights or the parameters changed, so each phase is reported apart.")
 	note(e.Phase > 1, "Some of these users may have been in another arm in an earlier phase.")
 	note(len(e.Feeds) > 1, "These figures pool %d feeds. To see one alone, give --feed.", len(e.Feeds))
 	note(e.LeftOut.ForcedUsers > 0, "Forced users left out: %d.", e.LeftOut.ForcedUsers)
 	note(e.LeftOut.UsersInTwoArms > 0, "Users left out for being seen in two arms: %d.", e.LeftOut.UsersInTwoArms)
-	note(e.LeftOut.StaleRequests > 0, "Requests left out for being served under other weights: %d.", e.LeftOut.StaleRequests)
+	note(e.LeftOut.StaleRequests > 0, "Requests left out for being served under other weights or parameters: %d.", e.LeftOut.StaleRequests)
 	if len(p.arms) == 0 {
 		return notes
 	}

@@ -21,13 +21,14 @@ type row struct {
 	ID   string    `json:"k"`
 	Time time.Time `json:"t"`
 
-	Feed    string         `json:"n,omitempty"`
-	Arms    []exposure.Arm `json:"a,omitempty"`
-	Items   []string       `json:"s,omitempty"`
-	Latency float64        `json:"l,omitempty"`
-	Rows    int            `json:"r,omitempty"`
-	Failed  bool           `json:"f,omitempty"`
-	Retried bool           `json:"e,omitempty"`
+	Feed      string            `json:"n,omitempty"`
+	Arms      []exposure.Arm    `json:"a,omitempty"`
+	Revisions map[string]string `json:"x,omitempty"`
+	Items     []string          `json:"s,omitempty"`
+	Latency   float64           `json:"l,omitempty"`
+	Rows      int               `json:"r,omitempty"`
+	Failed    bool              `json:"f,omitempty"`
+	Retried   bool              `json:"e,omitempty"`
 	// OtherFeed marks a request that does not count, and only shows when its arms reached the user.
 	OtherFeed bool `json:"o,omitempty"`
 

@@ -54,7 +54,7 @@ func (s *study) addUser(rows []row) {
 				continue
 			}
 			p := phases[at]
-			if !p.admit(arm.Name, arm.Weight) {
+			if !p.admit(arm.Name, arm.Weight, r.Revisions[arm.Experiment]) {
 				p.leftOut.StaleRequests++
 				continue
 			}

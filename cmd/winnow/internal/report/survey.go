@@ -113,7 +113,7 @@ func (s *survey) request(r *exposure.Record) row {
 			e = &experimentSurvey{sightings: sightings{}}
 			s.experiments[arm.Experiment] = e
 		}
-		e.sightings.add(arm, at)
+		e.sightings.add(arm, r.Revisions[arm.Experiment], at)
 		if at.After(e.lastRequest) {
 			e.lastRequest, e.goals = at, r.Goals[arm.Experiment]
 		}
@@ -123,7 +123,7 @@ func (s *survey) request(r *exposure.Record) row {
 		items[i] = item.ID
 	}
 	return row{
-		User: r.User, ID: r.RequestID, Time: at, Feed: r.Feed, Arms: r.Arms,
+		User: r.User, ID: r.RequestID, Time: at, Feed: r.Feed, Arms: r.Arms, Revisions: r.Revisions,
 		Items: items, Latency: r.LatencyMS, Rows: r.RowsRead, Failed: r.Failed, Retried: r.Retried,
 	}
 }
