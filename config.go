@@ -67,6 +67,8 @@ type Config struct {
 	Redis *RedisConfig
 	// Kafka, if set, has events go through a topic before they are counted.
 	Kafka *KafkaConfig
+	// Flink matters only if the Flink job counts the events.
+	Flink FlinkConfig
 
 	stages []yamlfile.Node // the file's top-level pipeline
 	at     yamlfile.Node   // the whole file, which gives errors their lines; zero without one

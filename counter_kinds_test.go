@@ -12,8 +12,14 @@ import (
 
 func TestAPlanAndAHandOverRefuseCountersThatTheJobCannotKeep(t *testing.T) {
 	const servers = "scylla: {hosts: [localhost], keyspace: k}\nkafka: {brokers: [\"localhost:9092\"], topic: t}\n"
-	const want = `"mine", which counts once a user and is keyed by the attribute "author"`
-	for _, keys := range []string{"entity: author, once_per_user: true", "entity: user+author, actions: [like], undone_by: [unlike]"} {
+	const votes = `"mine", which counts once a user and is keyed by the attribute "author"`
+	const extremes = `"mine", which is a minimum or a maximum keyed by the attribute "author"`
+	for keys, want := range map[string]string{
+		"entity: author, once_per_user: true":                       votes,
+		"entity: user+author, actions: [like], undone_by: [unlike]": votes,
+		"entity: author, aggregate: max":                            extremes,
+		"entity: user+author, aggregate: min, window: 1d":           extremes,
+	} {
 		cfg, _ := configFile(t, servers+"features: {counters: [{name: mine, "+keys+"}]}")
 		cfg.Data = t.TempDir()
 		_, planErr := winnow.FlinkPlan(t.Context(), cfg)
@@ -21,6 +27,10 @@ func TestAPlanAndAHandOverRefuseCountersThatTheJobCannotKeep(t *testing.T) {
 			if !strings.Contains(fmt.Sprint(err), want) {
 				t.Errorf("with %s, got %v, want %q", keys, err, want)
 			}
+		}
+		cfg.Flink.AcceptStaleExtremes = true
+		if _, err := winnow.FlinkPlan(t.Context(), cfg); (err == nil) != (want == extremes) {
+			t.Errorf("with %s and stale extremes accepted, got %v", keys, err)
 		}
 	}
 }

@@ -14,6 +14,13 @@ import (
 	"github.com/winnowfeed/winnow/internal/tile"
 )
 
+// A FlinkConfig accepts ways in which the Flink job counts differently from a writer in Go.
+type FlinkConfig struct {
+	// AcceptStaleExtremes allows minimums and maximums that are keyed by an attribute. When an
+	// item's attribute changes, the job leaves its old value with the extremes that it had.
+	AcceptStaleExtremes bool `yaml:"accept_stale_extremes"`
+}
+
 // FlinkPlan returns the config as the JSON that the job in ingest/flink reads. It connects
 // to nothing, and reads none of the files that the config names.
 func FlinkPlan(ctx context.Context, cfg Config) (json.RawMessage, error) {
@@ -33,6 +40,7 @@ type flinkPlan struct {
 	Scylla     flinkScylla      `json:"scylla"`
 	Sizes      []int64          `json:"sizes"`
 	Entities   []flinkEntity    `json:"entities"`
+	Counters   []flinkCounter   `json:"counters"`
 	Tops       []flinkTop       `json:"tops"`
 	ListsBy    []flinkListsBy   `json:"listsBy"`
 	Covisits   flinkCovisits    `json:"covisits"`
@@ -54,6 +62,14 @@ type flinkEntity struct {
 	Paired    bool           `json:"paired"`
 	Filters   []flinkFilter  `json:"filters"`
 	Retention tile.Retention `json:"retention"`
+}
+
+// A flinkCounter lets the job tell which counters a build would leave short, and name them.
+type flinkCounter struct {
+	Name   string `json:"name"`
+	Entity string `json:"entity"`
+	Filter int64  `json:"filter"`
+	Window int64  `json:"window"`
 }
 
 type flinkFilter struct {
@@ -121,7 +137,7 @@ func newFlinkPlan(ctx context.Context, cfg Config) (*flinkPlan, error) {
 	similar := cfg.Events.Similar
 	covisits := tile.Filter{Actions: similar.Actions, MinValue: similar.MinValue, HalfLife: tile.HalfLife(similar.HalfLife.Milliseconds())}
 	p := &flinkPlan{
-		Version: 2, Tops: []flinkTop{}, ListsBy: []flinkListsBy{}, Attributes: []flinkAttribute{},
+		Version: 2, Counters: []flinkCounter{}, Tops: []flinkTop{}, ListsBy: []flinkListsBy{}, Attributes: []flinkAttribute{},
 		Covisits:  flinkCovisits{newFlinkFilter(covisits), ranking.RecentLength, ranking.Pairings, ranking.SimilarLength},
 		Limits:    flinkLimits{ranking.NewestLength, ranking.ByLength, ranking.CataloguePart, featureclient.MaxSetSize},
 		Erased:    []string{"sent", "viewed", "intrigued", "ignored", "served", "logged"},
@@ -171,12 +187,17 @@ func newFlinkPlan(ctx context.Context, cfg Config) (*flinkPlan, error) {
 func checkFlinkCanKeep(cfg Config) error {
 	schema := cfg.Schema()
 	for _, c := range schema.Counters {
-		// The job does not move counts when an attribute changes, so it would take a vote back
-		// from another value than the one that got it.
 		keying, _ := schema.Keying(cmp.Or(c.Entity, featureclient.Item)) // What is invalid is refused later.
-		if keying.Type != 0 && (c.OncePerUser || len(c.UndoneBy) > 0) {
+		isExtreme := c.Aggregate == featureclient.Min || c.Aggregate == featureclient.Max
+		switch {
+		case keying.Type == 0: // Nothing moves its events.
+		case c.OncePerUser || len(c.UndoneBy) > 0: // The job moves events when an attribute changes, but not votes.
 			return fmt.Errorf("the Flink job cannot keep the counter %q, which counts once a user and is keyed by the attribute %q: "+
 				"have it count every event, or count with winnow ingest", c.Name, keying.By)
+		case isExtreme && !cfg.Flink.AcceptStaleExtremes: // Finding the next best would take a log of events.
+			return fmt.Errorf("the Flink job cannot keep the counter %q, which is a minimum or a maximum keyed by the attribute %q: "+
+				"when an item's attribute changes, its old value would keep the item's extreme. "+
+				"Remove the counter, count with winnow ingest, or set flink.accept_stale_extremes", c.Name, keying.By)
 		}
 	}
 	return nil
@@ -199,9 +220,10 @@ func (p *flinkPlan) entity(schema featureclient.Schema, m *manifest.Manifest, na
 	return &p.Entities[len(p.Entities)-1]
 }
 
-// count adds the filter and the top list of a counter, unless another shares them.
+// count adds a counter, and its filter and its top list unless another shares them.
 func (p *flinkPlan) count(e *flinkEntity, c featureclient.Counter) {
 	f, window := flinkFilterOf(c), tile.Length(c.Window)
+	p.Counters = append(p.Counters, flinkCounter{c.Name, e.Name, f.Hash, window})
 	if !slices.ContainsFunc(e.Filters, func(have flinkFilter) bool { return have.Hash == f.Hash }) {
 		e.Filters = append(e.Filters, f)
 	}

@@ -92,14 +92,25 @@ func (c *cluster) lendTo(t testing.TB) {
 	c.TB = t
 	t.Cleanup(func() {
 		c.TB = owner
-		var all struct{ Jobs []struct{ ID, Status string } }
-		c.get("/jobs", &all)
-		for _, j := range all.Jobs {
-			if !slices.Contains([]string{"FINISHED", "FAILED", "CANCELED"}, j.Status) {
-				c.get("/jobs/"+j.ID+"/yarn-cancel", new(any)) // Despite its name, this is any cluster's route.
-			}
+		// A job that still held its slots would make the next one start small, and then restart.
+		for began := time.Now(); c.cancelJobs() > 0 && time.Since(began) < patience; {
+			time.Sleep(200 * time.Millisecond)
 		}
 	})
+}
+
+// cancelJobs cancels the jobs that have not ended, and returns how many there were.
+func (c *cluster) cancelJobs() (n int) {
+	var all struct{ Jobs []struct{ ID, Status string } }
+	c.get("/jobs", &all)
+	for _, j := range all.Jobs {
+		if !slices.Contains([]string{"FINISHED", "FAILED", "CANCELED"}, j.Status) {
+			// Despite its name, this is any cluster's route. It fails if the job has just ended.
+			_ = c.send("/jobs/"+j.ID+"/yarn-cancel", "", nil, new(any))
+			n++
+		}
+	}
+	return n
 }
 
 // send posts body, or gets if there is none.

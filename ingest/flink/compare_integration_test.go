@@ -3,10 +3,13 @@
 package flink_test
 
 import (
+	"bytes"
 	"cmp"
 	"flag"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,6 +41,9 @@ func (st staging) config(parts []part, act int) string {
 		if act == lastAct {
 			counters, lists = append(counters, p.addedCounters...), append(lists, p.addedLists...)
 		}
+	}
+	if act == lastAct { // So there is a build, whichever parts are played.
+		counters = append(counters, "{name: hates, actions: [hate]}")
 	}
 	if st.fading {
 		events = append(events, "similar: {half_life: 7d}")
@@ -85,13 +91,17 @@ func compareWriters(t *testing.T, shared servers, flink *cluster, st staging) {
 	byGo.configure(goSections + st.config(parts, lastAct))
 	byJob.configure(jobSections + st.config(parts, lastAct))
 	play(lastAct)
-	second := must(flink.submit(byJob.plan, 1, savepoint))
+	var options []string
+	if st.handOver { // The job cannot tell that the Go writer imported nothing.
+		options = append(options, "--accept=short-counters")
+	}
+	second := must(flink.submit(byJob.plan, 1, savepoint, options...))
 	byGo.countInGo(ledger)
 	byJob.settle(second)
 	second.await("the added counters", byJob.built)
 
 	// Lists, deletions and merges take the job some more checkpoints, so a difference must last to count.
-	giveUp := byJob.owner().Position + 20
+	giveUp := byJob.owner().Position + 60
 	for _, p := range parts {
 		t.Run(p.name, func(t *testing.T) {
 			faults := p.compare(byGo, byJob)
@@ -105,12 +115,55 @@ func compareWriters(t *testing.T, shared servers, flink *cluster, st staging) {
 	}
 	t.Run("open_replica", func(t *testing.T) { checkOpenReplica(t, byJob, second) })
 	for _, s := range []*site{byGo, byJob} {
-		if letter := s.firstDeadLetter(); letter != "" {
-			t.Errorf("%s has a dead letter: %s", s.kafka.DeadLetterTopic, letter)
+		if s.hasDeadLetter() {
+			t.Errorf("%s has a dead letter: %s", s.kafka.DeadLetterTopic, s.firstDeadLetter())
 		}
 	}
 	if failures := second.failures(); len(failures) > 0 {
 		t.Error(failures)
+	}
+	t.Run("refused_builds", func(t *testing.T) {
+		checkRefusedBuilds(t, byJob, second, jobSections+st.config(parts, lastAct), st.handOver)
+	})
+	savepoint = second.stop()
+	t.Run("forgotten_ids", func(t *testing.T) { checkIDsAreForgotten(t, savepoint) })
+}
+
+// checkRefusedBuilds submits plans with one more counter than the running job has.
+func checkRefusedBuilds(t *testing.T, s *site, running job, config string, handedOver bool) {
+	submit := func(config string) error {
+		config = strings.Replace(config, "counters: [", "counters: [{name: latest, actions: [new]}, ", 1)
+		_, err := running.submit(must(winnow.FlinkPlan(t.Context(), must(winnow.ParseConfig("feed.yaml", []byte(config))))), 1, "")
+		return err
+	}
+	// To the job, a group that has committed nothing is a source that is behind the last build.
+	wantText(t, submit(strings.Replace(config, "group: ", "group: behind_", 1)), "had not caught up with its own build")
+
+	running.await("the group's offsets", s.consumed)
+	why := "the topic never held what was imported"
+	if !handedOver {
+		why = "Kafka has deleted older records"
+		var first kadm.Offsets
+		first.AddOffset(s.kafka.Topic, 0, 1, -1)
+		must(0, must(kadm.NewClient(s.client).DeleteRecords(t.Context(), first)).Error())
+	}
+	err := submit(config)
+	for _, want := range []string{"The new counters item.latest are", why, "--accept short-counters"} {
+		wantText(t, err, want)
+	}
+}
+
+// checkIDsAreForgotten searches a savepoint for the ids of users who were removed.
+func checkIDsAreForgotten(t *testing.T, savepoint string) {
+	var state []byte
+	for _, file := range must(filepath.Glob(strings.TrimPrefix(savepoint, "file:") + "/*")) {
+		state = append(state, must(os.ReadFile(file))...)
+	}
+	if !bytes.Contains(state, []byte(livingHeir)) {
+		t.Errorf("the search does not find %s, whom the state must name", livingHeir)
+	}
+	if at := bytes.Index(state, []byte(forgotten)); at >= 0 {
+		t.Errorf("the state has %q", state[max(at-100, 0):min(at+100, len(state))])
 	}
 }
 
@@ -168,13 +221,17 @@ func (s *site) built() bool {
 	return true
 }
 
-// firstDeadLetter returns "" if there is none.
-func (s *site) firstDeadLetter() string {
+func (s *site) hasDeadLetter() bool {
 	for _, end := range must(kadm.NewClient(s.client).ListEndOffsets(s.Context(), s.kafka.DeadLetterTopic))[s.kafka.DeadLetterTopic] {
 		if end.Offset > 0 {
-			letter := s.client.PollRecords(s.Context(), 1).Records()[0]
-			return fmt.Sprintf("%q %s", letter.Value, letter.Headers)
+			return true
 		}
 	}
-	return ""
+	return false
+}
+
+// firstDeadLetter waits for one, and returns its headers and how it begins.
+func (s *site) firstDeadLetter() string {
+	letter := s.client.PollRecords(s.Context(), 1).Records()[0]
+	return fmt.Sprintf("%s %.300q", letter.Headers, letter.Value)
 }

@@ -186,12 +186,14 @@ func emptyKeyspace(s *site, flink *cluster) {
 	must(0, s.publisher.Erase(ctx, "cy")) // with the view, in one checkpoint
 	j := must(flink.submit(s.plan, 1, ""))
 	j.await("a viewed row", func() bool { return len(s.rows("bob", dedupclient.Viewed)) > 0 })
-	erasedAt := time.Now().Add(-10 * time.Millisecond) // So that the next event is after it.
+	erasedAt := time.Now()
 	eraseBob := func() {
 		erasure := &kgo.Record{Value: []byte("\x0a\x03bob"), Timestamp: erasedAt, Headers: []kgo.RecordHeader{{Key: "winnow-type", Value: []byte("erase")}}}
 		must(0, s.client.ProduceSync(ctx, erasure).FirstErr())
 	}
 	eraseBob()
+	// The erasure is in any partition, so only waiting puts it before bob's next event.
+	j.await("the erasure", func() bool { return len(s.rows("bob", dedupclient.Viewed)) == 0 })
 	must(0, s.publisher.PutItems(ctx, []ingest.Item{{ID: "1", Attributes: map[string]string{"title": "", "length": "81"}}}))
 	must(s.publisher.Write(ctx, []ingest.Event{{User: "bob", Item: "2", Action: "view"}}))
 	// Events with neither id nor time are known by their offsets.
@@ -199,13 +201,23 @@ func emptyKeyspace(s *site, flink *cluster) {
 	must(s.publisher.Write(ctx, slices.Repeat([]ingest.Event{{User: "dee", Item: "9", Action: "view"}}, 20_000)))
 	s.settle(j)
 	j.await("the metrics", func() bool { return j.metric("dedup.winnow.accepted") == 20_007 })
-	for _, operator := range []string{"counters", "catalogue"} {
-		if n := j.metric(operator + ".numRecordsIn"); n <= 0 || n > 1000 {
+	for _, operator := range []string{"counters", "shares"} {
+		j.await("the metrics of "+operator, func() bool { return j.metric(operator+".numRecordsIn") > 0 })
+		if n := j.metric(operator + ".numRecordsIn"); n > 1000 {
 			s.Errorf("%s took %v records for 20,000 events of a hot item", operator, n)
 		}
 	}
+	tooMany := map[string]string{"age": "99"}
+	for i := range ingest.MaxAttributes {
+		tooMany[fmt.Sprint("a", i)] = "x"
+	}
+	must(0, s.publisher.PutUsers(ctx, []ingest.User{{ID: "ann", Attributes: tooMany}}))
+	j.await("a dead letter", s.hasDeadLetter)
+	wantText(s.TB, s.firstDeadLetter(), "there would be over 4096 attribute names")
+	j.await("bob's view", func() bool { return len(s.rows("bob", dedupclient.Viewed)) > 0 })
 	eraseBob() // as if it were read again, which must spare the view that followed it
 	s.settle(j)
+	s.checkpoints(j, 6) // A removal would be done by now.
 	j.stop()
 
 	for user, want := range map[string]string{"ann": "[[4]] [[3] [1 2]] [[1 2 3 4]]", "bob": "[] [] [[2]]", "cy": "[] [] []"} {

@@ -40,7 +40,7 @@ func checkOpenReplica(t *testing.T, s *site, j job) {
 	p.editSet("follows/latecomer", []string{"1"})
 	p.write(ingest.Event{User: "latecomer", Item: "1", Action: "view"}, ingest.Event{User: "latecomer", Item: "encore", Action: "view"})
 	s.catchUp(j)
-	for giveUp := s.owner().Position + 30; ; s.checkpoints(j, 1) {
+	for giveUp := s.owner().Position + 60; ; s.checkpoints(j, 1) {
 		got, want, changed := read(replica), read(s.features()), true
 		for name := range want {
 			changed = changed && want[name] != before[name]

@@ -141,11 +141,20 @@ func restoreSample(t *testing.T, shared servers, flink *cluster, dir string) {
 	fresh := generateRecords(2, time.Now())
 	repeats := slices.DeleteFunc(slices.Clone(old), func(r sampleRecord) bool { return r.Type != "" })
 	produce(t, shared, name, slices.Concat(fresh, repeats))
+	const shortfalls = "short-counters,unmoved-events"
+	_, err := flink.submit(s.plan, 2, "file://"+savepoint)
+	wantText(t, err, "An earlier release counted genres.stars_30d, genres.events, user+genres.loves,")
+	wantText(t, err, "--accept "+shortfalls)
 	// The horizon is so long that the job knows the sample's events however old it gets.
-	j := must(flink.submit(s.plan, 2, "file://"+savepoint, "--repeat-horizon=36500d"))
+	j := must(flink.submit(s.plan, 2, "file://"+savepoint, "--repeat-horizon=36500d", "--accept="+shortfalls))
 	s.settle(j)
 	j.await("the counters that the sample lacks", s.built)
 	s.eventually(j, func() []string { return truthOf(slices.Concat(old, fresh)).wrongCounts(s) })
+
+	// This item's events all came after the upgrade, so they move.
+	move := []sampleRecord{{Type: "item", Value: sampleValue{ID: "21", Attributes: attributes("genres", "a0|moved")}}}
+	produce(t, shared, name, move)
+	s.eventually(j, func() []string { return truthOf(slices.Concat(old, fresh, move)).wrongCounts(s) })
 
 	for _, e := range truthOf(fresh).events[:20] {
 		if !slices.Contains(slices.Concat(s.rows(e.User, dedupclient.Viewed)...), pipeline.IDOf(e.Item)) {

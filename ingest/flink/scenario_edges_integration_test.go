@@ -12,6 +12,11 @@ import (
 	"github.com/winnowfeed/winnow/internal/ranking"
 )
 
+const (
+	forgotten  = "forgotten-" // begins the ids of some users who are removed
+	livingHeir = "living-heir"
+)
+
 // edgeParts take the job past the limits of its lists and of what it keeps in one place.
 func edgeParts() []part {
 	return []part{{
@@ -64,6 +69,7 @@ func edgeParts() []part {
 	}, {
 		name: "chains_of_removals",
 		play: func(p *player) {
+			p.put(item("chained", "author", fmt.Sprint("smith-", p.act)))
 			for _, user := range []string{"phone", "laptop", "account", "tourist", "dropout"} {
 				p.does(user, "view", "chained", fmt.Sprint("chained-", user)) // From act 2 on, these are late.
 			}
@@ -80,11 +86,13 @@ func edgeParts() []part {
 			r.values("user", users, "deeds")
 			r.values("user+item", pairs(users, []string{"chained", "chained-phone", "chained-tourist"}), "visits_7d")
 			r.values("item", []string{"chained", "chained-phone", "chained-tourist"}, "events_all", "users_all")
+			r.values("user+author", pairs(users, []string{"smith-0", "smith-1", "smith-2"}), "loyalty_7d")
 			r.recent(users...)
 		},
 		expect: map[string]string{
 			"deeds of account": `^18$`, "deeds of laptop": `^0$`, "deeds of dropout": `^0$`,
 			"events_all of chained": `^15$`, "users_all of chained": `^1$`,
+			"loyalty_7d of account+smith-2": `^9$`, "loyalty_7d of account+smith-1": `^0$`,
 		},
 	}, {
 		name: "pairs_that_are_hard_to_find",
@@ -109,6 +117,27 @@ func edgeParts() []part {
 			r.values("user+genres", pairs(users, []string{"before", "after", "belated"}), "taste")
 		},
 		expect: map[string]string{"taste of listener+before": `^0$`, "taste of scout+belated": `^0$`, "taste of settler+belated": `^1$`},
+	}, {
+		// The savepoint that ends the scenario must have none of these ids.
+		name: "forgotten_users", essential: true,
+		play: func(p *player) {
+			switch p.act {
+			case 0:
+				p.does(forgotten+"early", "view", "memento")
+				p.remove(forgotten+"early", forgotten+"heir")
+			case 1:
+				p.does(forgotten+"late", "view", "memento")
+				p.remove(forgotten+"late", forgotten+"heir")
+				p.does("donor", "view", "memento")
+				p.remove("donor", livingHeir)
+			case 2:
+				p.remove(forgotten+"heir", "")
+			}
+		},
+		read: func(r *reader) {
+			r.values("user", []string{forgotten + "early", forgotten + "late", forgotten + "heir", livingHeir}, "deeds")
+		},
+		expect: map[string]string{"deeds of " + forgotten + "heir": `^0$`, "deeds of " + livingHeir: `^1$`},
 	}}
 }
 

@@ -45,10 +45,10 @@ var (
 )
 
 func scenario() []part {
-	return slices.Concat(counterParts(), listParts(), itemParts(), userParts(), edgeParts())
+	return slices.Concat(counterParts(), listParts(), itemParts(), attributeParts(), userParts(), edgeParts())
 }
 
-// playCrowd brings in a third of the items in each act. Events are out of order, and some are repeated.
+// playCrowd brings in a third of the items in each act, and changes the attributes of some. Events are out of order, and some are repeated.
 func playCrowd(p *player) {
 	known := crowdItems[:len(crowdItems)*(p.act+1)/(lastAct+1)]
 	for i, id := range known[len(crowdItems)*p.act/(lastAct+1):] {
@@ -58,6 +58,9 @@ func playCrowd(p *player) {
 			it.Published = p.ago(time.Duration(p.rng.Int64N(int64(40 * day))))
 		}
 		p.put(it)
+	}
+	for range 10 {
+		p.put(item(p.pick(known...), "author", p.pick(crowdAuthors...), "genres", p.pick(crowdGenres...)+"|"+p.pick(crowdGenres...)))
 	}
 	p.putUser(p.pick(crowdUsers...), "town", p.pick("Pune", "Kiel"))
 
@@ -93,6 +96,7 @@ func counterParts() []part {
 			"{name: by_author, entity: author}",
 			"{name: stars_30d, entity: genres, aggregate: sum, window: 30d}",
 			"{name: taste, entity: user+genres}",
+			"{name: loyalty_7d, entity: user+author, window: 7d}",
 			"{name: visits_7d, entity: user+item, window: 7d}",
 		},
 		play: playCrowd,
@@ -102,6 +106,7 @@ func counterParts() []part {
 			r.values("author", crowdAuthors, "by_author")
 			r.values("genres", crowdGenres, "stars_30d")
 			r.values("user+genres", pairs(crowdUsers, crowdGenres), "taste")
+			r.values("user+author", pairs(crowdUsers, crowdAuthors), "loyalty_7d")
 			r.values("user+item", pairs(crowdUsers[:3], crowdItems), "visits_7d")
 		},
 	}, {
@@ -159,14 +164,14 @@ func counterParts() []part {
 		addedCounters: []string{
 			"{name: waves_7d, actions: [wave], window: 7d, ranked: true}",
 			"{name: skips, entity: user, actions: [skip]}",
-			"{name: author_best, entity: author, aggregate: max}",
+			"{name: author_mean_7d, entity: author, aggregate: mean, window: 7d}",
 			"{name: by_year, entity: year}",
 		},
 		play: func(p *player) { p.does("waver", "wave", "waved-at") },
 		read: func(r *reader) {
 			r.values("item", append([]string{"waved-at"}, crowdItems...), "waves_7d")
 			r.values("user", crowdUsers, "skips")
-			r.values("author", crowdAuthors, "author_best")
+			r.values("author", crowdAuthors, "author_mean_7d")
 			r.values("year", numbered("199", 9), "by_year")
 			r.top("waves_7d")
 		},

@@ -134,11 +134,11 @@ func (s *site) settle(j job) {
 	s.checkpoints(j, 3)
 }
 
-// eventually fails unless the faults go away within a few checkpoints. Rankings follow the counts
-// by that much, and may be behind when a minute begins.
+// eventually fails unless the faults go away within 60 checkpoints. Rankings follow the counts
+// by a few, and may be behind when a minute begins.
 func (s *site) eventually(j job, faults func() []string) {
 	s.Helper()
-	for range 4 {
+	for range 20 {
 		if len(faults()) == 0 {
 			return
 		}

@@ -58,6 +58,9 @@ func (s *state) sendNotes(ctx context.Context) error {
 		if err := o.addItemNotes(ctx); err != nil {
 			return err
 		}
+		if err := o.addShareNotes(ctx); err != nil {
+			return err
+		}
 		if err := o.addUserNotes(ctx, users); err != nil {
 			return err
 		}
@@ -118,43 +121,71 @@ func (s *state) usersToNote(ctx context.Context) (map[string][]string, error) {
 	})
 }
 
+// A userNote is what the job must know of a user, beside their votes.
+type userNote struct {
+	removal tombstone
+	// id is set only for an heir. The job knows users by their hashes, so that it keeps no id of one who is removed.
+	id       string
+	setKinds []string
+}
+
 func (o *outbox) addUserNotes(ctx context.Context, users map[string][]string) error {
-	removed := map[marker]bool{}
+	var removed []marker
 	err := o.db.Scan(ctx, []byte{keys.RemovedUsers}, nil, func(key, _ []byte) (bool, error) {
 		if len(key) == 1+len(marker{}) { // The longer keys list tombstones under their heirs.
-			removed[marker(key[1:])] = true
+			removed = append(removed, marker(key[1:]))
 		}
 		return true, nil
 	})
 	if err != nil {
 		return err
 	}
+	notes := map[marker]userNote{}
+	for _, user := range removed {
+		note := notes[user]
+		if note.removal, err = o.readTombstone(ctx, append([]byte{keys.RemovedUsers}, user[:]...)); err != nil {
+			return err
+		}
+		notes[user] = note
+		if id := note.removal.heir; id != "" {
+			heir := notes[markerOf(id)]
+			heir.id = id
+			notes[markerOf(id)] = heir
+		}
+	}
 	for user, setKinds := range users {
 		votes, err := o.votesByItem(ctx, user)
 		if err != nil {
 			return err
 		}
-		delete(removed, markerOf(user))
-		if err := o.addUserNote(ctx, markerOf(user), setKinds, votes); err != nil {
+		note := notes[markerOf(user)]
+		note.setKinds = setKinds
+		delete(notes, markerOf(user))
+		if err := o.addUserNote(ctx, markerOf(user), note, votes); err != nil {
 			return err
 		}
 	}
-	for user := range removed {
-		if err := o.addUserNote(ctx, user, nil, nil); err != nil {
+	for user, note := range notes {
+		if err := o.addUserNote(ctx, user, note, nil); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (o *outbox) addUserNote(ctx context.Context, user marker, setKinds []string, votes map[uint32][]byte) error {
-	t, err := o.readTombstone(ctx, append([]byte{keys.RemovedUsers}, user[:]...))
-	if err != nil || t.millis == 0 && len(setKinds)+len(votes) == 0 {
-		return err
+func (o *outbox) addUserNote(ctx context.Context, user marker, n userNote, votes map[uint32][]byte) error {
+	if n.removal.millis == 0 && n.id == "" && len(n.setKinds)+len(votes) == 0 {
+		return nil
 	}
-	note := wire.AppendString(binary.AppendVarint([]byte{wire.Version}, t.millis), t.heir)
-	note = binary.AppendUvarint(note, uint64(len(setKinds)))
-	for _, kind := range setKinds {
+	var heir string
+	if n.removal.heir != "" {
+		hash := markerOf(n.removal.heir)
+		heir = hex.EncodeToString(hash[:])
+	}
+	note := binary.AppendVarint([]byte{wire.Version}, n.removal.millis)
+	note = wire.AppendString(wire.AppendString(note, heir), n.id)
+	note = binary.AppendUvarint(note, uint64(len(n.setKinds)))
+	for _, kind := range n.setKinds {
 		note = wire.AppendString(note, kind)
 	}
 	for _, item := range slices.Sorted(maps.Keys(votes)) {

@@ -46,7 +46,7 @@ final class Backfill extends ProcessFunction<Long, Delivery> {
 
     @Override
     public void endInput() {
-      output.collect(new StreamRecord<>(new Owner.Notice(null, null, true)));
+      output.collect(new StreamRecord<>(Owner.Notice.BACKFILLED));
     }
   }
 
@@ -76,8 +76,10 @@ final class Backfill extends ProcessFunction<Long, Delivery> {
     if (store == null) {
       store = new Store(address);
     }
-    long from = slice << Long.SIZE - SLICE_BITS;
-    for (Store.Subject subject : store.readSubjects(from, from | -1L >>> SLICE_BITS)) {
+    // A slice is the tokens that have its number in their top bits.
+    long first = slice << (Long.SIZE - SLICE_BITS);
+    long last = first | (-1L >>> SLICE_BITS);
+    for (Store.Subject subject : store.readSubjects(first, last)) {
       Plan.Entity entity = plan.entity(subject.entity());
       if (subject.entity().equals(Plan.ITEM)) {
         context.output(ITEMS, Catalogue.Note.survey(subject.id()));

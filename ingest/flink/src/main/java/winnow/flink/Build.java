@@ -36,8 +36,12 @@ record Build(long began, String planned, String offer, Map<String, Kept> kept, L
     }
   }
 
-  /** The offsets that a partition held, up to before the end. */
-  record Extent(int partition, long from, long end) implements Serializable {}
+  /**
+   * The offsets that a partition held, up to before the end.
+   *
+   * @param wholeSince the time in Unix milliseconds from which Kafka had deleted nothing, or {@link Coverage#ALWAYS}
+   */
+  record Extent(int partition, long from, long end, long wholeSince) implements Serializable {}
 
   /** Reports whether a cell is a new part, which lacks the events from before the build. */
   boolean makes(String entity, long filter, Tile tile) {

@@ -6,10 +6,8 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.UUID;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
-import java.util.stream.LongStream;
 import org.apache.flink.api.common.state.MapState;
 import org.apache.flink.api.common.state.MapStateDescriptor;
 import org.apache.flink.api.common.state.StateTtlConfig;
@@ -18,11 +16,8 @@ import org.apache.flink.util.OutputTag;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/**
- * Merges edits into the attributes of items and users, and labels each parcel of events with its item's. Partitions
- * are read at different paces, so events whose item has no attributes yet wait for them for a while.
- */
-final class Catalogue extends Committer<Catalogue.Note, Catalogue.Entry, Parcels.Labelled> {
+/** Merges edits into the attributes of items and users, and tells {@link Shares} the values that each item then has. */
+final class Catalogue extends Committer<Catalogue.Note, Catalogue.Entry, Shares.Change> {
   static final OutputTag<Tally> TOUCHED = Sorter.tag("touched", Tally.class);
   static final OutputTag<Items.News> NEWS = Sorter.tag("item news", Items.News.class);
 
@@ -31,43 +26,26 @@ final class Catalogue extends Committer<Catalogue.Note, Catalogue.Entry, Parcels
   private static final Duration PATIENCE = Duration.ofHours(1);
   private static final int MAX_ROW = 8 << 20;
 
-  private final Plan plan;
-  private final Layout layout;
+  /** The events that waited for their item in a savepoint of a job that had no {@link Shares}. */
   private transient MapState<String, byte[]> early;
   private transient Map<String, Names> names;
 
-  /** Says that the events of a user, if they are still waiting, are those of an heir, or of nobody if that is null. */
-  public record Succession(long user, Long heir) {}
-
-  /**
-   * One of four things: an edit, a parcel of events, the attributes that a user inherits, or a succession. The other
-   * three are null. If all are, the note is from the survey of a build.
-   */
-  public record Note(
-      String entity, long id, Message.Edit edit, byte[] events, byte[] inherited, Succession succession) {
-
+  /** An edit, or else the attributes that a user inherits. If both are null, it is from the survey of a build. */
+  public record Note(String entity, long id, Message.Edit edit, byte[] inherited) {
     static Note of(Message.Edit edit) {
-      return new Note(edit.entity(), Ids.of(edit.id()), edit, null, null, null);
-    }
-
-    static Note parcel(long item, byte[] events) {
-      return new Note(Plan.ITEM, item, null, events, null, null);
+      return new Note(edit.entity(), Ids.of(edit.id()), edit, null);
     }
 
     static Note inheritance(long user, byte[] row) {
-      return new Note(Plan.USER, user, null, null, row, null);
-    }
-
-    static Note of(long item, Succession succession) {
-      return new Note(Plan.ITEM, item, null, null, null, succession);
+      return new Note(Plan.USER, user, null, row);
     }
 
     static Note survey(long item) {
-      return new Note(Plan.ITEM, item, null, null, null, null);
+      return new Note(Plan.ITEM, item, null, null);
     }
 
     boolean isSurvey() {
-      return edit == null && events == null && inherited == null && succession == null;
+      return edit == null && inherited == null;
     }
 
     String key() {
@@ -78,17 +56,14 @@ final class Catalogue extends Committer<Catalogue.Note, Catalogue.Entry, Parcels
   /** A row of the attributes table. */
   public record Entry(String entity, long id, byte[] row) {}
 
-  Catalogue(Plan plan, Layout layout, Store.Address address) {
-    super(address, Entry.class);
-    this.plan = plan;
-    this.layout = layout;
+  Catalogue(Setup setup) {
+    super(setup, Entry.class, Trait.REVISITS);
   }
 
   @Override
   public void open() throws Exception {
     super.open();
-    names = Map.of(
-        Plan.ITEM, new Names(plan.attributes(), Plan.ITEM), Plan.USER, new Names(plan.attributes(), Plan.USER));
+    names = plan.namesByEntity();
     MapStateDescriptor<String, byte[]> descriptor = new MapStateDescriptor<>("early", String.class, byte[].class);
     descriptor.enableTimeToLive(StateTtlConfig.newBuilder(PATIENCE).build());
     early = getRuntimeContext().getMapState(descriptor);
@@ -96,6 +71,11 @@ final class Catalogue extends Committer<Catalogue.Note, Catalogue.Entry, Parcels
 
   @Override
   Callable<Entry> settle(List<Note> notes, Entry unwritten) throws InterruptedException {
+    if (notes.isEmpty()) {
+      // The job has been restored. A survey reads the store, and so can miss an item that only the state has.
+      boolean missed = layout.building() && unwritten.entity.equals(Plan.ITEM);
+      return missed ? settle(List.of(Note.survey(unwritten.id)), unwritten) : () -> null;
+    }
     Note first = notes.get(0);
     CompletableFuture<byte[]> read = unwritten == null
         ? store().readAttributes(first.entity, first.id)
@@ -104,15 +84,13 @@ final class Catalogue extends Committer<Catalogue.Note, Catalogue.Entry, Parcels
       byte[] before = read.get();
       byte[] row = before;
       for (Note note : notes) {
-        if (note.edit != null || note.inherited != null) {
-          row = edited(row, note);
-        } else if (note.succession != null && before == null) {
-          reassign(note.succession);
-        }
+        row = note.isSurvey() ? row : edited(row, note);
       }
       if (first.entity.equals(Plan.ITEM)) {
-        label(notes, row, before == null);
-        announce(notes, before, row);
+        if (before == null && layout.lacksNotes()) {
+          releaseEarlyEvents(first.id);
+        }
+        announce(notes, row);
       }
       return Arrays.equals(row, before) ? null : new Entry(first.entity, first.id, row);
     };
@@ -135,70 +113,49 @@ final class Catalogue extends Committer<Catalogue.Note, Catalogue.Entry, Parcels
     return next;
   }
 
-  private void reassign(Succession succession) throws Exception {
-    Map<String, byte[]> rewritten = new HashMap<>();
-    for (Map.Entry<String, byte[]> parcel : early.entries()) {
-      rewritten.put(parcel.getKey(), Parcels.reassign(parcel.getValue(), succession.user, succession.heir));
+  private void releaseEarlyEvents(long item) throws Exception {
+    for (byte[] parcel : early.values()) {
+      SharePacker.Sums sums = new SharePacker.Sums();
+      for (Wire.Reader in = new Wire.Reader(parcel); in.more(); ) {
+        long user = in.uvarint();
+        String action = in.text();
+        long time = Duration.ofMinutes(in.varint()).toMillis();
+        long received = in.varint();
+        double value = in.float64();
+        // The new parts get these events from the backfill.
+        sums.add(plan, new Deed(user, item, null, action, Double.isNaN(value) ? null : value, time, received,
+            Deed.Basis.of(Build.OLD_PARTS), false));
+      }
+      output.collect(new StreamRecord<>(sums.toChange(plan, layout, item, Tile.minute(System.currentTimeMillis()))));
     }
-    early.putAll(rewritten);
+    early.clear();
   }
 
   /** Tells the counters and the lists of an item that was edited or surveyed. */
-  private void announce(List<Note> notes, byte[] before, byte[] row) {
+  private void announce(List<Note> notes, byte[] row) {
     long item = notes.get(0).id;
     List<Message.Edit> edits = notes.stream().map(Note::edit).filter(Objects::nonNull).toList();
-    if (edits.isEmpty() && notes.stream().noneMatch(Note::isSurvey)) {
-      return;
-    }
+    Names itemNames = names.get(Plan.ITEM);
     Map<String, String> values = Attributes.decode(row);
     // Without the notes of a hand-over, only its attributes tell when an earlier writer's item was published.
     boolean surveyed = notes.stream().anyMatch(Note::isSurvey);
-    Long published = surveyed && layout.lacksNotes() ? names.get(Plan.ITEM).published(values) : null;
+    Long published = surveyed && layout.lacksNotes() ? itemNames.published(values) : null;
     for (Message.Edit edit : edits) {
       published = edit.published() == null ? published : edit.published();
     }
     Map<String, long[]> groups = new HashMap<>();
-    plan.listsBy().forEach(lists -> groups.put(lists.by(), keys(values, lists.by(), lists.type())));
-    Map<String, long[]> lost = new HashMap<>();
-    for (Plan.Entity entity : plan.entities()) {
-      if (entity.byAttribute() && entity.paired()) {
-        long[] now = keys(values, entity.by(), entity.type());
-        lost.put(entity.name(), LongStream.of(keys(Attributes.decode(before), entity.by(), entity.type()))
-            .filter(value -> LongStream.of(now).noneMatch(kept -> kept == value)).toArray());
-      }
+    for (Plan.ListsBy lists : plan.listsBy()) {
+      groups.put(lists.by(), Attributes.keys(lists.type(), itemNames.pick(values, lists.by())));
     }
-    lost.values().removeIf(ids -> ids.length == 0);
-    output.collect(NEWS, new StreamRecord<>(Items.News.put(item, published, groups, lost)));
-    output.collect(TOUCHED, new StreamRecord<>(edits.isEmpty()
-        ? Tally.touch(Plan.ITEM, item, null, System.currentTimeMillis())
-        : Tally.touch(Plan.ITEM, item, Ids.hashed(item) ? edits.get(0).id() : null, edits.get(0).received())));
-  }
+    output.collect(NEWS, new StreamRecord<>(Items.News.put(item, published, groups)));
 
-  private long[] keys(Map<String, String> values, String attribute, String type) {
-    return Attributes.keys(type, names.get(Plan.ITEM).pick(values, attribute));
-  }
+    long received = edits.isEmpty() ? System.currentTimeMillis() : edits.get(0).received();
+    String name = Ids.hashed(item) && !edits.isEmpty() ? edits.get(0).id() : null;
+    output.collect(TOUCHED, new StreamRecord<>(Tally.touch(Plan.ITEM, item, name, received)));
 
-  private void label(List<Note> notes, byte[] row, boolean wasUnknown) throws Exception {
-    Map<String, String> values = Attributes.decode(row);
-    Map<String, String> labels = new HashMap<>();
-    for (Plan.Entity entity : plan.entities()) {
-      String text = entity.byAttribute() ? names.get(Plan.ITEM).pick(values, entity.by()) : null;
-      if (text != null) {
-        labels.put(entity.by(), text);
-      }
-    }
-    if (row != null && wasUnknown) {
-      for (byte[] events : early.values()) {
-        output.collect(new StreamRecord<>(new Parcels.Labelled(labels, events)));
-      }
-      early.clear();
-    }
-    for (Note note : notes) {
-      if (note.events != null && row == null) {
-        early.put(UUID.randomUUID().toString(), note.events);
-      } else if (note.events != null) {
-        output.collect(new StreamRecord<>(new Parcels.Labelled(labels, note.events)));
-      }
+    Map<String, long[]> keys = plan.valuesOf(values, itemNames);
+    if (!keys.isEmpty() || surveyed) { // A survey also clears away the shares of counters that have left the plan.
+      output.collect(new StreamRecord<>(Shares.Change.values(item, received, keys)));
     }
   }
 

@@ -19,11 +19,11 @@ record Cell(long count, BigInteger sum, double min, double max) {
     long whole = (long) magnitude;
     BigInteger sum = BigInteger.valueOf(whole).multiply(BigInteger.valueOf(BILLION))
         .add(BigInteger.valueOf(Math.round((magnitude - whole) * BILLION)));
-    double extreme = value == 0 ? 0 : value; // not -0, whose bytes differ
+    double extreme = value == 0 ? 0 : value; // This turns -0, whose bytes differ, into 0.
     return new Cell(1, value < 0 ? sum.negate() : sum, extreme, extreme);
   }
 
-  /** Returns the cell that takes this one's events back. Extremes cannot be, and no counter reads them after that. */
+  /** Returns the cell that takes this one's events back. It leaves the extremes as they are. */
   Cell negated() {
     return sum == null
         ? new Cell(-count, null, 0, 0)

@@ -52,7 +52,8 @@ final class Combiner extends Gatherer<Hit, Tally> {
     long now = Tile.minute(System.currentTimeMillis());
     gains.forEach((key, gained) -> {
       Map<Long, byte[]> rows = spread(plan.entity(key.entity()), layout, gained.slots, now);
-      if (!rows.isEmpty() || key.entity().equals(Plan.ITEM)) { // an item is named and ranked even if nothing counts it
+      // An item is named and ranked even if nothing counts it.
+      if (!rows.isEmpty() || key.entity().equals(Plan.ITEM)) {
         output.collect(new StreamRecord<>(new Tally(key.entity(), key.id(), gained.name, gained.received, rows)));
       }
     });

@@ -2,6 +2,8 @@ package winnow.flink;
 
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.Collections;
+import java.util.EnumSet;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
@@ -45,8 +47,11 @@ abstract class Committer<C, V, O> extends AbstractStreamOperator<O>
   /** The most keys whose reads or writes are under way together. */
   private static final int BATCH = 10_000;
 
+  final Plan plan;
+  final Layout layout;
   private final Store.Address address;
   private final Class<V> type;
+  private final EnumSet<Trait> traits = EnumSet.noneOf(Trait.class);
 
   /** The values that the store may lack, by the last checkpoint before they were settled. */
   private transient ValueState<Map<Long, V>> unwritten;
@@ -64,9 +69,26 @@ abstract class Committer<C, V, O> extends AbstractStreamOperator<O>
   /** A key whose reads are under way. */
   private record Step<V>(String key, NavigableMap<Long, V> versions, Callable<V> value) {}
 
-  Committer(Store.Address address, Class<V> type) {
-    this.address = address;
+  /** What every committer of a job is given. */
+  record Setup(Plan plan, Layout layout, Store.Address address) {}
+
+  /** The ways in which a committer can differ from the usual. */
+  enum Trait {
+    /**
+     * Its values wait until the other operators have written what the same checkpoint holds. A list that offers items
+     * does, so that a reader who finds an item there also finds its name, attributes and counters.
+     */
+    WRITES_LAST,
+    /** After a restore, each key that has unwritten values is settled again. {@link Committer#revisit} needs this. */
+    REVISITS
+  }
+
+  Committer(Setup setup, Class<V> type, Trait... traits) {
+    plan = setup.plan;
+    layout = setup.layout;
+    address = setup.address;
     this.type = type;
+    Collections.addAll(this.traits, traits);
   }
 
   /**
@@ -87,19 +109,6 @@ abstract class Committer<C, V, O> extends AbstractStreamOperator<O>
   /** Returns the most changes that are held on the heap before they are settled. */
   int capacity() {
     return BATCH;
-  }
-
-  /**
-   * Reports whether values wait until the other operators have written what the same checkpoint holds. A list that
-   * offers items does, so that a reader who finds an item there also finds its name, attributes and counters.
-   */
-  boolean writesLast() {
-    return false;
-  }
-
-  /** Reports whether the operator calls {@link #revisit}. If so, a restore revisits each key with unwritten values. */
-  boolean revisits() {
-    return false;
   }
 
   /** Has the current key settled again before the next checkpoint. The step that calls this must return a value. */
@@ -139,7 +148,7 @@ abstract class Committer<C, V, O> extends AbstractStreamOperator<O>
     try (Stream<String> keys = this.<String>getKeyedStateBackend().getKeys(STATE, VoidNamespace.INSTANCE)) {
       waiting.put(lastCheckpoint, keys.collect(Collectors.toCollection(HashSet::new)));
     }
-    revisits = new HashSet<>(revisits() ? waiting.get(lastCheckpoint) : Set.of());
+    revisits = new HashSet<>(traits.contains(Trait.REVISITS) ? waiting.get(lastCheckpoint) : Set.of());
   }
 
   @Override
@@ -160,7 +169,7 @@ abstract class Committer<C, V, O> extends AbstractStreamOperator<O>
   @Override
   public final void processElement2(StreamRecord<Owner.Permit> element) throws Exception {
     lastPermit = element.getValue();
-    long checkpoint = writesLast() ? lastPermit.written() : lastPermit.checkpoint();
+    long checkpoint = traits.contains(Trait.WRITES_LAST) ? lastPermit.written() : lastPermit.checkpoint();
     Map<Long, Set<String>> due = waiting.headMap(checkpoint);
     List<String> keys = due.values().stream().flatMap(Set::stream).distinct().toList();
     for (int i = 0; i < keys.size(); i += BATCH) {

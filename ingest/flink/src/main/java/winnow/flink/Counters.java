@@ -3,6 +3,7 @@ package winnow.flink;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
@@ -28,8 +29,6 @@ final class Counters extends Committer<Tally, Tally, Items.News> {
   /** The most items whose rows are kept on the heap. */
   private static final int REMEMBERED = 20_000;
 
-  private final Plan plan;
-  private final Layout layout;
   /** The generation of the last build for which the id's tiles were made ready. */
   private transient ValueState<Integer> readied;
   private transient Scorer scorer;
@@ -41,10 +40,8 @@ final class Counters extends Committer<Tally, Tally, Items.News> {
   private transient Map<Long, Map<Long, byte[]>> lately;
   private transient Histogram freshness;
 
-  Counters(Plan plan, Layout layout, Store.Address address) {
-    super(address, Tally.class);
-    this.plan = plan;
-    this.layout = layout;
+  Counters(Setup setup) {
+    super(setup, Tally.class);
   }
 
   @Override
@@ -89,15 +86,18 @@ final class Counters extends Committer<Tally, Tally, Items.News> {
       read.get().forEach(known::putIfAbsent);
       Map<Long, TileRow> rows = new HashMap<>();
       known.forEach((tile, row) -> rows.put(tile, new TileRow(entity).add(row)));
+      // An item's name is written with its first tiles.
       boolean named = rows.containsKey(Tile.ALL_TIME.key());
       if (readies) {
-        ready(entity, rows);
+        ready(rows);
         changed.addAll(rows.keySet());
       }
       String name = null;
       for (Tally gain : gains) {
         gain.rows().forEach((tile, row) -> rows.computeIfAbsent(tile, t -> new TileRow(entity)).add(row));
-        name = named || gain.name() == null ? name : gain.name();
+        if (!named && gain.name() != null) {
+          name = gain.name();
+        }
       }
       Map<Long, byte[]> totals = new HashMap<>();
       changed.forEach(tile -> totals.put(tile, rows.get(tile).dropSpent().encode()));
@@ -125,8 +125,8 @@ final class Counters extends Committer<Tally, Tally, Items.News> {
    * Readies all of an id's tiles for a build. An earlier plan may have left cells where the new parts go, and those
    * would count their events twice. The tiles are then all written again, which gives them the new plan's lifetimes.
    */
-  private void ready(Plan.Entity entity, Map<Long, TileRow> rows) throws IOException {
-    rows.forEach((key, row) -> row.drop(filter -> layout.build().makes(entity.name(), filter.hash(), Tile.ofKey(key))));
+  private void ready(Map<Long, TileRow> rows) throws IOException {
+    rows.forEach((key, row) -> row.dropNewParts(layout.build(), Tile.ofKey(key)));
     readied.update(layout.generation());
   }
 
@@ -146,7 +146,9 @@ final class Counters extends Committer<Tally, Tally, Items.News> {
     totals.rows().forEach((key, row) -> {
       int ttl = entity == null ? -1 : ttl(entity, Tile.ofKey(key), now);
       if (ttl >= 0) {
-        rows.add(new Store.TileWrite(key, row, ttl));
+        // A row whose shares have all moved away is deleted. An item's stays, since a survey finds the item by it.
+        boolean vacated = entity.byAttribute() && Arrays.equals(row, TileRow.EMPTY);
+        rows.add(new Store.TileWrite(key, vacated ? null : row, ttl));
       }
     });
     CompletableFuture<?> tiles = store().writeTiles(totals.entity(), totals.id(), rows, stamp);

@@ -33,8 +33,4 @@ public record Deed(
   boolean countsFor(Plan.Filter filter) {
     return filter.votes() == basis.votes && filter.allowsValue(value) && (!isEvent() || filter.hasAction(action));
   }
-
-  Deed by(Long other) {
-    return new Deed(other, item, name, action, value, time, received, basis, takesBack);
-  }
 }

@@ -16,10 +16,11 @@ import java.util.concurrent.CompletableFuture;
  * @param votes by item, for each item that the user has events of
  * @param attributes may be null, as may the recent list
  * @param sets by kind
+ * @param holder the holder of the shares that were the user's, in the items that have votes here
  */
 record Estate(
     List<Late> events, Map<Long, byte[]> votes, List<Row> rows, byte[] attributes, byte[] recent,
-    Map<String, byte[]> sets, List<Writes.HistoryCopy> history) {
+    Map<String, byte[]> sets, List<Writes.HistoryCopy> history, Share.Holder holder) {
 
   /** An event and its scope. */
   record Late(Message.Event event, int scope) {}
@@ -28,7 +29,7 @@ record Estate(
   record Row(String entity, long other, Map<Long, byte[]> tiles) {}
 
   static Estate of(List<Late> events) {
-    return new Estate(events, Map.of(), List.of(), null, null, Map.of(), List.of());
+    return new Estate(events, Map.of(), List.of(), null, null, Map.of(), List.of(), null);
   }
 
   /** Reads the rest of an estate from the store, which must hold all that was settled for the user. */
@@ -51,7 +52,7 @@ record Estate(
     }
     rows.removeIf(row -> row.tiles.isEmpty());
     if (!merged) {
-      return new Estate(List.of(), votes, rows, null, null, Map.of(), List.of());
+      return new Estate(List.of(), votes, rows, null, null, Map.of(), List.of(), null);
     }
     Map<String, byte[]> sets = new HashMap<>();
     for (String kind : profile.setKinds) {
@@ -62,7 +63,12 @@ record Estate(
       history.addAll(store.readHistory(table, user).get());
     }
     byte[] attributes = store.readAttributes(Plan.USER, id).get();
-    return new Estate(List.of(), votes, rows, attributes, profile.recentList(), sets, history);
+    return new Estate(List.of(), votes, rows, attributes, profile.recentList(), sets, history, holder(id, profile));
+  }
+
+  /** Returns the holder of a user's shares while they pass to an heir. It differs each time that an id is removed. */
+  static Share.Holder holder(long user, Profile profile) {
+    return new Share.Holder(Ids.pair(user, profile.removed), true);
   }
 
   /** Returns the values that some items have, or once had, of the attribute that keys an entity. */
@@ -81,7 +87,7 @@ record Estate(
       }
     }
     for (CompletableFuture<byte[]> note : notes) {
-      Items.FormerValues former = Json.decode(note.get(), Items.FormerValues.class);
+      Shares.FormerValues former = Json.decode(note.get(), Shares.FormerValues.class);
       if (former != null) {
         values.addAll(former.byEntity().getOrDefault(entity.name(), Set.of()));
       }

@@ -22,12 +22,12 @@ final class Histories extends Committer<Histories.Past, Histories.Past, Void> {
   static final long NEVER = Long.MIN_VALUE;
 
   private static final long serialVersionUID = 1;
-  /** In effect for ever. It is still a TTL, because savepoints hold the state of erasures in the form that has one. */
-  private static final Duration REMEMBER_ERASURES = Duration.ofDays(100 * 365);
-
-  private final Plan plan;
+  private final Duration horizon;
   private transient Map<String, Integer> ttls;
-  /** When the user's last erasure was received. An erasure or a view from before then changes nothing. */
+  /**
+   * When the user was last erased by a job that had no {@link Users}, which now remembers that. An erasure or a view
+   * from before then changes nothing. It is only read, and expires, since its key is the user's id.
+   */
   private transient ValueState<Long> erasure;
 
   /** An item that belongs in a table. */
@@ -39,16 +39,16 @@ final class Histories extends Committer<Histories.Past, Histories.Past, Void> {
   /** A row, which bears the time of its latest view. */
   record Batch(long time, byte[] items) {}
 
-  Histories(Plan plan, Store.Address address) {
-    super(address, Past.class);
-    this.plan = plan;
+  Histories(Setup setup, Duration horizon) {
+    super(setup, Past.class);
+    this.horizon = horizon;
   }
 
   @Override
   public void open() throws Exception {
     super.open();
     ValueStateDescriptor<Long> descriptor = new ValueStateDescriptor<>("erasure", Types.LONG);
-    descriptor.enableTimeToLive(StateTtlConfig.newBuilder(REMEMBER_ERASURES).build());
+    descriptor.enableTimeToLive(StateTtlConfig.newBuilder(horizon).cleanupFullSnapshot().build());
     erasure = getRuntimeContext().getState(descriptor);
     ttls = new HashMap<>();
     for (Plan.Table table : plan.histories()) {
@@ -63,9 +63,6 @@ final class Histories extends Committer<Histories.Past, Histories.Past, Void> {
       // Repeating an erasure would delete the later views, which are dropped as repeats and so never written again.
       long erased = changes.stream().mapToLong(Past::erased).filter(time -> time > done).max().orElse(NEVER);
       long since = Math.max(erased, done);
-      if (erased != NEVER) {
-        erasure.update(since);
-      }
       List<View> views = changes.stream().flatMap(c -> c.views.stream()).filter(view -> view.received > since).toList();
       return new Past(changes.get(0).user, erased, views);
     };
@@ -91,7 +88,7 @@ final class Histories extends Committer<Histories.Past, Histories.Past, Void> {
     for (Plan.Table table : plan.histories()) {
       int ttl = ttls.get(table.table());
       for (Batch row : batches(table, past.views)) {
-        long left = ttl == 0 ? 0 : ttl - Math.max(now - row.time, 0) / 1000; // a row lives from its own time
+        long left = ttl == 0 ? 0 : ttl - Math.max(now - row.time, 0) / 1000; // A row lives from its own time.
         if (ttl == 0 || left > 0) {
           writes.add(store().append(table.table(), past.user, row.time, row.items, (int) left, stamp + 1));
         }

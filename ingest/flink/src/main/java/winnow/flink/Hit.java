@@ -7,18 +7,14 @@ public record Hit(String entity, long id, Deed deed) {
   /** Emits the hits for the entities that the deed itself names. */
   static void direct(Plan plan, Deed deed, Collector<Hit> out) {
     for (Plan.Entity entity : plan.entities()) {
-      if (!entity.byAttribute()) {
-        emit(entity, deed.item(), deed, out);
+      if (entity.byAttribute()) {
+        continue;
       }
-    }
-  }
-
-  /** Emits the hit for an entity, if there is one. The other is the deed's item, or a value of its attribute. */
-  static void emit(Plan.Entity entity, long other, Deed deed, Collector<Hit> out) {
-    if (!entity.personal()) {
-      out.collect(new Hit(entity.name(), other, deed));
-    } else if (deed.user() != null) {
-      out.collect(new Hit(entity.name(), entity.paired() ? Ids.pair(deed.user(), other) : deed.user(), deed));
+      if (!entity.personal()) {
+        out.collect(new Hit(entity.name(), deed.item(), deed));
+      } else if (deed.user() != null) {
+        out.collect(new Hit(entity.name(), entity.paired() ? Ids.pair(deed.user(), deed.item()) : deed.user(), deed));
+      }
     }
   }
 }

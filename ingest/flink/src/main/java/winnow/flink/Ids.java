@@ -37,6 +37,11 @@ final class Ids {
     return LongHashFunction.xx().hashBytes(bytes);
   }
 
+  /** Returns the hash by which the job's state knows a user, so that it need not keep the id of one who is removed. */
+  static String userHash(String user) {
+    return digest(user.getBytes(UTF_8));
+  }
+
   /** Returns the first 16 bytes of a SHA-256, in hex. */
   static String digest(byte[] bytes) {
     try {

@@ -25,8 +25,6 @@ final class Items extends Keeper<Items.News, Rankings.Placing> {
   /** The date of an item that an earlier writer knew, but did not have in the newest list. */
   private static final long LONG_AGO = Long.MIN_VALUE;
 
-  private final Plan plan;
-  private final Layout layout;
   private transient ValueState<Facts> facts;
   /** Stands for the lists that there are, so that an item is placed afresh when they change. */
   private transient long fingerprint;
@@ -37,17 +35,15 @@ final class Items extends Keeper<Items.News, Rankings.Placing> {
    *
    * @param scores are in the order of the plan's top lists, and true in the minute
    * @param groups has the item's values of the attributes that lists are divided by
-   * @param lost has, by paired entity, the values that the item no longer has
    */
-  public record News(
-      long item, Long date, double[] scores, long minute, Map<String, long[]> groups, Map<String, long[]> lost) {
+  public record News(long item, Long date, double[] scores, long minute, Map<String, long[]> groups) {
 
     static News scored(long item, double[] scores, long minute) {
-      return new News(item, null, scores, minute, null, null);
+      return new News(item, null, scores, minute, null);
     }
 
-    static News put(long item, Long published, Map<String, long[]> groups, Map<String, long[]> lost) {
-      return new News(item, published == null ? null : published * 2 + 1, null, 0, groups, lost);
+    static News put(long item, Long published, Map<String, long[]> groups) {
+      return new News(item, published == null ? null : published * 2 + 1, null, 0, groups);
     }
 
     String key() {
@@ -57,9 +53,6 @@ final class Items extends Keeper<Items.News, Rankings.Placing> {
 
   /** What the lists have been told of an item. The scores are null until they are known. */
   public record Facts(long fingerprint, long date, double[] scores, long minute, Map<String, long[]> groups) {}
-
-  /** The values that an item once had, by paired entity. A user's rows for them are still to be found at a removal. */
-  record FormerValues(Map<String, Set<Long>> byEntity) {}
 
   /** Finds the earliest event of each item, before the shuffle. */
   static final class Sightings extends Gatherer<Deed, News> {
@@ -78,15 +71,13 @@ final class Items extends Keeper<Items.News, Rankings.Placing> {
     @Override
     void drain() {
       earliest.forEach((item, time) ->
-          output.collect(new StreamRecord<>(new News(item, time * 2, null, 0, null, null))));
+          output.collect(new StreamRecord<>(new News(item, time * 2, null, 0, null))));
       earliest.clear();
     }
   }
 
-  Items(Plan plan, Layout layout, Store.Address address) {
-    super(address);
-    this.plan = plan;
-    this.layout = layout;
+  Items(Setup setup) {
+    super(setup);
   }
 
   @Override
@@ -125,7 +116,7 @@ final class Items extends Keeper<Items.News, Rankings.Placing> {
       Facts now = updated(was, news);
       facts.update(now);
       place(item, was, now);
-      return noteLostValues(item, news, unwritten);
+      return null; // The lists that follow from the facts are stored by other operators.
     };
   }
 
@@ -135,6 +126,7 @@ final class Items extends Keeper<Items.News, Rankings.Placing> {
     long minute = was.minute;
     Map<String, long[]> groups = was.groups;
     for (News learnt : news) {
+      // A time of publication replaces any date. The time of an event replaces only that of a later event.
       if (learnt.date != null && (isPublication(learnt.date) || !isPublication(date) && learnt.date < date)) {
         date = learnt.date;
       }
@@ -159,8 +151,10 @@ final class Items extends Keeper<Items.News, Rankings.Placing> {
     for (int i = 0; i < plan.tops().size(); i++) {
       Plan.Top top = plan.tops().get(i);
       double score = now.scores == null ? Scorer.UNRANKED : now.scores[i];
-      boolean changed = now.scores != null && (afresh || was.scores == null || Double.compare(score, was.scores[i]) != 0
-          || top.window() > 0 && now.minute != was.minute && !Double.isNaN(score));
+      boolean rescored = afresh || was.scores == null || Double.compare(score, was.scores[i]) != 0;
+      // A score in a window is sent again in a new minute even if it is the same, to tell the list that it holds.
+      boolean renewed = top.window() > 0 && now.minute != was.minute && !Double.isNaN(score);
+      boolean changed = now.scores != null && (rescored || renewed);
       Rankings.Placing placing =
           new Rankings.Placing(ListNames.shard(top, item), item, score, top.window() > 0 ? now.minute : 0);
       place(top.name(), placing, changed, was, now);
@@ -189,19 +183,5 @@ final class Items extends Keeper<Items.News, Rankings.Placing> {
         output.collect(new StreamRecord<>(placing.in(ListNames.by(number, value), Scorer.UNRANKED)));
       }
     }
-  }
-
-  private Writes noteLostValues(long item, List<News> news, Writes unwritten) throws Exception {
-    List<Map<String, long[]>> losses = news.stream().map(News::lost).filter(l -> l != null && !l.isEmpty()).toList();
-    if (losses.isEmpty()) {
-      return null;
-    }
-    String name = ListNames.formerValues(item);
-    FormerValues former = Objects.requireNonNullElse(
-        Json.decode(Writes.readList(store(), name, unwritten).get(), FormerValues.class),
-        new FormerValues(new HashMap<>()));
-    losses.forEach(lost -> lost.forEach((entity, values) ->
-        LongStream.of(values).forEach(former.byEntity.computeIfAbsent(entity, e -> new HashSet<>())::add)));
-    return Writes.none().list(name, Json.encode(former));
   }
 }

@@ -5,6 +5,7 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Set;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.functions.FlatMapFunction;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
@@ -32,7 +33,7 @@ import org.apache.kafka.clients.producer.ProducerRecord;
 
 /** The job's entry point, and the layout of its operators. */
 public final class Job {
-  private static final String USAGE = "arguments: --plan FILE [--repeat-horizon 48h]";
+  private static final String USAGE = "arguments: --plan FILE [--repeat-horizon 48h] [--accept WHAT]";
 
   private final StreamExecutionEnvironment env;
   private final Plan plan;
@@ -41,6 +42,7 @@ public final class Job {
   private final Topic topic;
   private final Records records;
   private Layout layout;
+  private Committer.Setup setup;
   private DataStream<Owner.Permit> permits;
 
   private Job(StreamExecutionEnvironment env, Plan plan, Duration horizon) throws IOException {
@@ -57,6 +59,7 @@ public final class Job {
     ParameterTool flags = ParameterTool.fromArgs(args);
     String file = flags.get("plan");
     Duration horizon = TimeUtils.parseDuration(flags.get("repeat-horizon", "48h"));
+    Set<Shortfall> accepted = Shortfall.parse(flags.get("accept", ""));
     if (file == null || !flags.getUnrequestedParameters().isEmpty()) {
       throw new IllegalArgumentException(USAGE);
     }
@@ -65,7 +68,7 @@ public final class Job {
     }
     StreamExecutionEnvironment env = StreamExecutionEnvironment.getExecutionEnvironment();
     env.configure(settings(env.getConfiguration()));
-    new Job(env, Plan.read(Path.of(file)), horizon).layOut();
+    new Job(env, Plan.read(Path.of(file)), horizon).layOut(accepted);
     env.execute();
   }
 
@@ -96,9 +99,10 @@ public final class Job {
     settings.set(option, given.getOptional(option).orElse(value));
   }
 
-  private void layOut() throws Exception {
-    Origin origin = Origin.find(plan, address, topic, horizon);
+  private void layOut(Set<Shortfall> accepted) throws Exception {
+    Origin origin = Origin.find(plan, address, topic, horizon, accepted);
     layout = origin.layout();
+    setup = new Committer.Setup(plan, layout, address);
     SingleOutputStreamOperator<Delivery> read = named("sort", source(origin).process(new Sorter()));
     DataStream<Delivery> events = gated(read);
     DataStream<Owner.Notice> notices = read.getSideOutput(Sorter.NOTICES);
@@ -116,16 +120,18 @@ public final class Job {
     SingleOutputStreamOperator<Owner.Permit> owner = notices
         .transform("owner", TypeInformation.of(Owner.Permit.class), new Owner(plan, address, origin.vacancy(), layout))
         .uid("owner").forceNonParallel()
-        .disableChaining(); // or a savepoint of parallelism 1 would fit no other
+        .disableChaining(); // Otherwise a savepoint of parallelism 1 would fit no other.
     permits = owner.broadcast();
 
-    SingleOutputStreamOperator<Deed> deeds = commit("users", Deed.class, new Users(plan, layout, address, topic),
-        once(events, origin).union(read.getSideOutput(Sorter.PERSONAL)).keyBy(Delivery::user));
-    read.getSideOutput(Sorter.DEAD).union(deeds.getSideOutput(Users.DEAD))
+    DataStream<Delivery> personal =
+        once(events, origin).union(read.getSideOutput(Sorter.PERSONAL)).union(owner.getSideOutput(Owner.USER_EDITS));
+    SingleOutputStreamOperator<Deed> deeds =
+        commit("users", Deed.class, new Users(setup, topic), personal.keyBy(Delivery::userHash));
+    read.getSideOutput(Sorter.DEAD).union(deeds.getSideOutput(Users.DEAD)).union(owner.getSideOutput(Owner.DEAD))
         .sinkTo(deadLetters()).name("dead letters").uid("dead letters");
-    commit("histories", Void.class, new Histories(plan, address),
+    commit("histories", Void.class, new Histories(setup, horizon),
         deeds.getSideOutput(Users.PASTS).keyBy(Histories.Past::user));
-    commit("similar", Void.class, new Similar(plan, layout, address), deeds.getSideOutput(Users.VISITS)
+    commit("similar", Void.class, new Similar(setup), deeds.getSideOutput(Users.VISITS)
         .transform("meetings", TypeInformation.of(Similar.Meetings.class), new Similar.Packer())
         .keyBy(Similar.Meetings::key));
     notes.add(owner.getSideOutput(Owner.EDITS));
@@ -136,17 +142,26 @@ public final class Job {
 
   /** Lays out the operators that keep attributes and counters, and returns what they learn of items. */
   private DataStream<Items.News> count(
-      DataStream<Deed> deeds, List<DataStream<Catalogue.Note>> notes, List<DataStream<Tally>> gains) {
-    Plan planned = plan; // for the lambdas, which must not capture the job
-    if (plan.entities().stream().anyMatch(Plan.Entity::byAttribute)) {
-      notes.add(deeds.transform("parcels", TypeInformation.of(Catalogue.Note.class), new Parcels()));
-    }
-    SingleOutputStreamOperator<Parcels.Labelled> catalogue = commit("catalogue", Parcels.Labelled.class,
-        new Catalogue(plan, layout, address), all(notes).keyBy(Catalogue.Note::key));
+      SingleOutputStreamOperator<Deed> deeds, List<DataStream<Catalogue.Note>> notes, List<DataStream<Tally>> gains) {
+    SingleOutputStreamOperator<Shares.Change> catalogue =
+        commit("catalogue", Shares.Change.class, new Catalogue(setup), all(notes).keyBy(Catalogue.Note::key));
     gains.add(catalogue.getSideOutput(Catalogue.TOUCHED));
-    gains.add(combine("hits", deeds, (deed, out) -> Hit.direct(planned, deed, out)));
-    gains.add(combine("unpack", catalogue.rebalance(), (parcel, out) -> Parcels.unpack(planned, parcel, out)));
-    return commit("counters", Items.News.class, new Counters(plan, layout, address), all(gains).keyBy(Tally::key))
+
+    Plan planned = plan; // The lambda must not capture the job.
+    FlatMapFunction<Deed, Hit> hits = (deed, out) -> Hit.direct(planned, deed, out);
+    gains.add(named("hits", deeds.flatMap(hits, TypeInformation.of(Hit.class)))
+        .transform("combine", TypeInformation.of(Tally.class), new Combiner(plan, layout)));
+
+    DataStream<Shares.Change> changes = catalogue.union(deeds.getSideOutput(Users.TRANSFERS));
+    if (plan.entities().stream().anyMatch(Plan.Entity::byAttribute)) {
+      changes = changes.union(
+          deeds.transform("pack", TypeInformation.of(Shares.Change.class), new SharePacker(plan, layout)));
+    }
+    // Every plan has this operator, so that a savepoint fits a plan that has dropped its counters on attributes.
+    gains.add(commit("shares", Tally.class, new Shares(setup), changes.keyBy(Shares.Change::key))
+        .transform("add", TypeInformation.of(Tally.class), new Adder(plan)));
+
+    return commit("counters", Items.News.class, new Counters(setup), all(gains).keyBy(Tally::key))
         .union(catalogue.getSideOutput(Catalogue.NEWS))
         .union(deeds.transform("sightings", TypeInformation.of(Items.News.class), new Items.Sightings()));
   }
@@ -154,9 +169,9 @@ public final class Job {
   /** Lays out the operators that keep the lists of items. */
   private void rank(DataStream<Items.News> news) {
     SingleOutputStreamOperator<Rankings.Placing> placings =
-        commit("item facts", Rankings.Placing.class, new Items(plan, layout, address), news.keyBy(Items.News::key));
-    commit("rankings", Void.class, new Rankings(plan, layout, address), placings.keyBy(Rankings.Placing::list));
-    commit("register", Void.class, new Register(plan, layout, address),
+        commit("item facts", Rankings.Placing.class, new Items(setup), news.keyBy(Items.News::key));
+    commit("rankings", Void.class, new Rankings(setup), placings.keyBy(Rankings.Placing::list));
+    commit("register", Void.class, new Register(setup),
         placings.getSideOutput(Items.UNREGISTERED).keyBy(item -> Register.KEY, Types.STRING)).setParallelism(1);
   }
 
@@ -205,11 +220,6 @@ public final class Job {
         .keyBy(delivery -> delivery.event().marker())
         .connect(counted.keyBy(marker -> marker))
         .process(new Dedup(horizon, layout)));
-  }
-
-  private <T> DataStream<Tally> combine(String name, DataStream<T> input, FlatMapFunction<T, Hit> hits) {
-    return named(name, input.flatMap(hits, TypeInformation.of(Hit.class)))
-        .transform("combine", TypeInformation.of(Tally.class), new Combiner(plan, layout));
   }
 
   private KafkaSink<Message.DeadLetter> deadLetters() {

@@ -13,8 +13,8 @@ import org.apache.flink.api.common.state.ValueStateDescriptor;
 abstract class Keeper<C, O> extends Committer<C, Writes, O> {
   private static final long serialVersionUID = 1;
 
-  Keeper(Store.Address address) {
-    super(address, Writes.class);
+  Keeper(Setup setup, Trait... traits) {
+    super(setup, Writes.class, traits);
   }
 
   final <T> ValueState<T> state(String name, Class<T> type) {

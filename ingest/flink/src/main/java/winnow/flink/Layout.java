@@ -9,8 +9,6 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
  * How a plan is fitted to what the store has kept. It is chosen at submission, and stored for the next one.
@@ -21,12 +19,12 @@ import org.slf4j.LoggerFactory;
  * @param voting the generation in which a filter began to gather votes, if not 0, by entity and hash
  * @param numbers those in the names of the lists by attribute, by the manifest's keys
  * @param build the latest, or null if there has been none
+ * @param coverage which events the builds could not count
  */
 record Layout(
     int generation, boolean inherited, long itemsHandedOver, Map<String, Map<Long, Integer>> voting,
-    Map<String, Long> numbers, Build build) implements Serializable {
+    Map<String, Long> numbers, Build build, Coverage coverage) implements Serializable {
 
-  private static final Logger LOG = LoggerFactory.getLogger(Layout.class);
   /** A ledger numbers its lists from 1. Each generation has a range far above, so no number is used twice. */
   private static final long FIRST_NUMBER = 1L << 31;
   private static final long NUMBERS_PER_GENERATION = 1 << 16;
@@ -37,13 +35,14 @@ record Layout(
   /** Returns the layout for a plan, given the records that the topic holds at the time now. */
   static Layout choose(Plan plan, Stored stored, List<Build.Extent> held, long now) throws IOException {
     if (stored.manifest == null) {
-      return new Layout(0, false, -1, Map.of(), numbers(plan, Json.MAPPER.missingNode(), 0), null);
+      Map<String, Long> numbers = numbers(plan, Json.MAPPER.missingNode(), 0);
+      return new Layout(0, false, -1, Map.of(), numbers, null, Coverage.whole(Coverage.ALWAYS));
     }
     Layout last = Json.decode(stored.layout, Layout.class);
-    boolean first = last == null;
+    boolean first = last == null; // Another writer, or a job of an earlier release, wrote the keyspace.
     if (first) {
       long items = stored.handOver == null ? -1 : new Wire.Reader(stored.handOver).uvarint();
-      last = new Layout(0, true, items, Map.of(), Map.of(), null);
+      last = new Layout(0, true, items, Map.of(), Map.of(), null, Coverage.whole(now));
     } else if (last.building() && last.build.planned().equals(plan.manifest())) {
       return last;
     } else if (last.building()) {
@@ -60,9 +59,6 @@ record Layout(
         && plan.listsBy().stream().allMatch(lists -> manifest.path("lists_by").has(lists.key()));
     if (counted && ranked && !first) { // The first job has to learn the scores that the stored lists leave out.
       return last;
-    }
-    if (!counted && held.stream().anyMatch(extent -> extent.from() > 0)) {
-      LOG.warn("The new counters will lack the events that Kafka has already deleted");
     }
     // A user's rows in a paired entity can be found, and so deleted, only through the items of their events.
     boolean untraced = first && last.lacksNotes() && plan.entities().stream().anyMatch(Plan.Entity::paired);
@@ -81,8 +77,8 @@ record Layout(
       }
       began.put(entity.name(), filters);
     }
-    return new Layout(
-        generation + 1, inherited, itemsHandedOver, began, numbers(plan, manifest, generation + 1), begun);
+    return new Layout(generation + 1, inherited, itemsHandedOver, began, numbers(plan, manifest, generation + 1), begun,
+        coverage.after(plan, begun));
   }
 
   /** Returns what the manifest vouches for. A filter that counts once a user cannot go on without its votes. */
@@ -151,7 +147,12 @@ record Layout(
   }
 
   Layout finished() {
-    return new Layout(generation, inherited, itemsHandedOver, voting, numbers, build.finished());
+    return new Layout(generation, inherited, itemsHandedOver, voting, numbers, build.finished(), coverage);
+  }
+
+  /** Returns the layout once the plan's counters have passed {@link Shortfall#check}. */
+  Layout serving(Plan plan) {
+    return new Layout(generation, inherited, itemsHandedOver, voting, numbers, build, coverage.serving(plan));
   }
 
   boolean handedOver() {

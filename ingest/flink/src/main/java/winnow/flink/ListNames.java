@@ -48,8 +48,12 @@ final class ListNames {
   }
 
   /** A note is named by a hash, since the ledger keeps no more than that of a user who was deleted. */
-  static String userNote(String user) {
-    return NOTES + "user/" + Ids.digest(user.getBytes(UTF_8));
+  static String userNote(String hash) {
+    return NOTES + "user/" + hash;
+  }
+
+  static String shares(long item, int part) {
+    return NOTES + "shares/" + Long.toUnsignedString(item) + "/" + part;
   }
 
   static String formerValues(long item) {

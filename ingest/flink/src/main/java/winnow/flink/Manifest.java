@@ -6,6 +6,7 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.IOException;
 import java.util.Collection;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Collectors;
@@ -13,8 +14,6 @@ import java.util.stream.Collectors;
 /** The store's description of itself, by which readers tell "no events" from "never counted". */
 final class Manifest {
   static final String NAME = "manifest";
-
-  private static final int MAX_ATTRIBUTES = 4096;
 
   private final Plan plan;
   private final ObjectNode planned;
@@ -49,7 +48,7 @@ final class Manifest {
         numeric.propertyStream().map(Map.Entry::getKey).collect(Collectors.groupingBy(names::canonical));
     marks.stream().collect(Collectors.groupingBy(mark -> names.canonical(mark.name()))).forEach((canonical, all) -> {
       Kind values = all.stream().map(mark -> Kind.values()[mark.kind()]).reduce(Kind.EMPTY, Kind::join);
-      if (!known.containsKey(canonical) && numeric.size() < MAX_ATTRIBUTES) {
+      if (!known.containsKey(canonical) && numeric.size() < Vocabulary.MAX_NAMES) {
         setKind(entity, all.stream().map(Mark::name).max(Attributes.NAME_ORDER).orElseThrow(), values);
       }
       boolean key = entity.equals(Plan.ITEM)
@@ -62,6 +61,15 @@ final class Manifest {
         }
       }
     });
+  }
+
+  /** Returns the kind of each of an entity's attributes, by its canonical name. */
+  Map<String, Kind> kinds(String entity) {
+    Names names = new Names(plan.attributes(), entity);
+    Map<String, Kind> kinds = new HashMap<>();
+    planned.path("numeric").path(entity).fieldNames()
+        .forEachRemaining(name -> kinds.merge(names.canonical(name), kindOf(entity, name), Kind::join));
+    return kinds;
   }
 
   private Kind kindOf(String entity, String name) {

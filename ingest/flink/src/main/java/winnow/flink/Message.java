@@ -23,8 +23,13 @@ public sealed interface Message {
   /** Members to add to a set and to remove from it. The owner is empty for a set that has none. */
   record SetEdit(String owner, String kind, long[] add, long[] remove, DeadLetter ifTooLarge) implements Message {}
 
-  /** The job's own notice to an heir, that the store has an {@link Estate} from a merge that was asked at a time. */
-  record Bequest(String heir, String estate, long time) implements Message {}
+  /**
+   * The job's own notice to an heir, that the store has an {@link Estate} from a merge that was asked at a time.
+   *
+   * @param heir the hash of the heir's id
+   * @param heirId is null in the notices that follow the merge's own, since the merged user keeps only the hash
+   */
+  record Bequest(String heir, String heirId, String estate, long time) implements Message {}
 
   /** A record that cannot be read, as it goes to the dead-letter topic. Its key and value may be null. */
   record DeadLetter(byte[] key, byte[] value, List<Label> headers) implements Message {}

@@ -1,10 +1,8 @@
 package winnow.flink;
 
 import java.util.Arrays;
-import java.util.HashSet;
 import java.util.List;
 import java.util.NavigableMap;
-import java.util.Set;
 import java.util.TreeMap;
 import java.util.UUID;
 import java.util.stream.Stream;
@@ -27,12 +25,15 @@ import org.apache.flink.util.OutputTag;
  * most that the store can contain, and a job that would start from less is refused before it writes anything.
  *
  * <p>It also keeps the {@link Schedule}, which it writes before each permit. So an item's times are stored before any
- * list offers it, and its deletion before the loss of its attributes.
+ * list offers it, and its deletion before the loss of its attributes. The edits of users pass through here too, since
+ * only this operator has the {@link Vocabulary}.
  */
 final class Owner extends AbstractStreamOperator<Owner.Permit>
     implements OneInputStreamOperator<Owner.Notice, Owner.Permit> {
   /** The edits of items that the schedule admits. */
   static final OutputTag<Catalogue.Note> EDITS = Sorter.tag("item edits", Catalogue.Note.class);
+  static final OutputTag<Delivery> USER_EDITS = Sorter.tag("user edits", Delivery.class);
+  static final OutputTag<Message.DeadLetter> DEAD = Sorter.tag("refused edits", Message.DeadLetter.class);
 
   private static final long serialVersionUID = 1;
   /** The write timestamps that each permit reserves. */
@@ -50,8 +51,7 @@ final class Owner extends AbstractStreamOperator<Owner.Permit>
   /** The generation whose backfill has ended, if it has. */
   private transient ListState<Integer> savedBackfill;
   private transient Lineage lineage;
-  /** Those that the stored manifest may lack. */
-  private transient Set<Manifest.Mark> marks;
+  private transient Vocabulary vocabulary;
   private transient Schedule schedule;
   private transient Store store;
   private transient String run;
@@ -67,8 +67,11 @@ final class Owner extends AbstractStreamOperator<Owner.Permit>
   private transient long backfillEnded;
   private transient long backfillPermitted;
 
-  /** One of three things: a mark, an edit of an item, or the news that the backfill has ended. */
-  public record Notice(Manifest.Mark mark, Message.Edit edit, boolean backfilled) {}
+  /** An edit, with a mark for each of its attributes. */
+  public record Notice(Delivery delivery, List<Manifest.Mark> marks) {
+    /** Says that the backfill has ended. */
+    static final Notice BACKFILLED = new Notice(null, null);
+  }
 
   /**
    * Leave to write all that a checkpoint holds, with timestamps from the stamp on.
@@ -94,8 +97,6 @@ final class Owner extends AbstractStreamOperator<Owner.Permit>
     savedSchedule = state.getListState(new ListStateDescriptor<>("schedule", Schedule.Change.class));
     savedBackfill = state.getListState(new ListStateDescriptor<>("backfill", Integer.class));
     lineage = new Lineage(context.isRestored() ? savedSpans.get() : Stream.ofNullable(origin).toList());
-    marks = new HashSet<>();
-    savedMarks.get().forEach(marks::add);
     lastCheckpoint = context.getRestoredCheckpointId().orElse(0);
     backfillEnded = NOT_YET;
     backfillPermitted = NOT_YET;
@@ -116,18 +117,27 @@ final class Owner extends AbstractStreamOperator<Owner.Permit>
     boolean finished = stored != null && stored.generation() == submitted.generation() && !stored.building();
     layout = finished && submitted.building() ? submitted.finished() : submitted;
     manifest = new Manifest(plan, layout.offer(plan), store.readList(Manifest.NAME).get());
+    vocabulary = new Vocabulary(plan, manifest, savedMarks.get());
     getMetricGroup().addGroup("winnow").gauge("building", () -> layout.building() ? 1 : 0);
   }
 
   @Override
   public void processElement(StreamRecord<Notice> element) throws Exception {
     Notice notice = element.getValue();
-    if (notice.mark != null) {
-      marks.add(notice.mark);
-    } else if (notice.backfilled) {
+    Delivery delivery = notice.delivery;
+    if (delivery == null) {
       backfillEnded = lastCheckpoint;
-    } else if (schedule.admit(notice.edit, lastCheckpoint)) {
-      output.collect(EDITS, new StreamRecord<>(Catalogue.Note.of(notice.edit)));
+      return;
+    }
+    if (!vocabulary.admit(delivery.edit().entity(), notice.marks)) {
+      output.collect(DEAD, new StreamRecord<>(delivery.dead()));
+      return;
+    }
+    Message.Edit edit = vocabulary.respellBooleans(delivery.edit());
+    if (edit.entity().equals(Plan.USER)) {
+      output.collect(USER_EDITS, new StreamRecord<>(delivery.withEdit(edit, null)));
+    } else if (schedule.admit(edit, lastCheckpoint)) {
+      output.collect(EDITS, new StreamRecord<>(Catalogue.Note.of(edit)));
     }
   }
 
@@ -137,7 +147,7 @@ final class Owner extends AbstractStreamOperator<Owner.Permit>
     permittedBefore.put(lastCheckpoint, lastPermit);
     lineage.extend(run, lastCheckpoint);
     savedSpans.update(lineage.spans());
-    savedMarks.update(List.copyOf(marks));
+    savedMarks.update(vocabulary.unnoted());
     savedSchedule.update(schedule.unwritten());
     savedBackfill.update(backfillEnded == NOT_YET ? List.of() : List.of(layout.generation()));
   }
@@ -146,7 +156,7 @@ final class Owner extends AbstractStreamOperator<Owner.Permit>
   public void notifyCheckpointComplete(long checkpoint) throws Exception {
     super.notifyCheckpointComplete(checkpoint);
     if (checkpoint <= lastPermit || !permittedBefore.containsKey(checkpoint)) {
-      return; // notices can cross
+      return; // The news of two checkpoints can arrive out of order.
     }
     long written = permittedBefore.get(checkpoint);
     permittedBefore.headMap(checkpoint, true).clear();
@@ -171,13 +181,12 @@ final class Owner extends AbstractStreamOperator<Owner.Permit>
   }
 
   private void publish(long stamp) throws Exception {
-    manifest.note(marks);
+    vocabulary.noteIn(manifest);
     byte[] current = manifest.encode(Tile.minute(System.currentTimeMillis()));
     if (!Arrays.equals(current, published)) {
       store.writeList(Manifest.NAME, current, stamp).get();
       published = current;
     }
-    marks.clear();
   }
 
   /** Moves the row to a checkpoint, and returns the first of the stamps that come with it. */
@@ -199,7 +208,7 @@ final class Owner extends AbstractStreamOperator<Owner.Permit>
         lineage.confirm(run, checkpoint);
         return stamp;
       }
-      claim = admitted(); // a swap of this run or the last may have landed late
+      claim = admitted(); // An earlier swap, of this run or the last, may have landed late.
     }
   }
 

@@ -6,14 +6,15 @@ import java.io.IOException;
 import java.io.Serializable;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
 /** What to count and where, as {@code winnow flink-plan} prints it. Lengths of time are minutes. */
 record Plan(
-    int version, Kafka kafka, Scylla scylla, List<Long> sizes, List<Entity> entities, List<Top> tops,
-    List<ListsBy> listsBy, Covisits covisits, Limits limits, List<Attribute> attributes, List<Table> histories,
-    List<String> erased, List<String> merged, String manifest) implements Serializable {
+    int version, Kafka kafka, Scylla scylla, List<Long> sizes, List<Entity> entities, List<Counter> counters,
+    List<Top> tops, List<ListsBy> listsBy, Covisits covisits, Limits limits, List<Attribute> attributes,
+    List<Table> histories, List<String> erased, List<String> merged, String manifest) implements Serializable {
 
   private static final int VERSION = 2;
   static final String ITEM = "item";
@@ -85,15 +86,24 @@ record Plan(
     /** Returns the tiles that hold a minute, less those that no read from the minute now on can need. */
     List<Tile> tiles(long minute, long now) {
       List<Tile> tiles = new ArrayList<>(List.of(Tile.ALL_TIME));
-      retention.forEach((size, age) -> {
+      for (long size : retention.keySet()) {
         Tile tile = Tile.at(size, minute);
-        if (tile.start() + age >= Tile.horizon(now)) {
+        if (needs(tile, now)) {
           tiles.add(tile);
         }
-      });
+      }
       return tiles;
     }
+
+    /** Reports whether any read from the minute now on can need a tile. */
+    boolean needs(Tile tile, long now) {
+      Long age = retention.get(tile.size());
+      return tile.equals(Tile.ALL_TIME) || age != null && tile.start() + age >= Tile.horizon(now);
+    }
   }
+
+  /** A counter as the config names it, with the hash of its filter. A window of 0 is all time. */
+  record Counter(String name, String entity, long filter, long window) implements Serializable {}
 
   /** A top list, which keeps up to a limit of items in each shard. A window of 0 is all time. */
   record Top(String name, long filter, long window, int limit) implements Serializable {}
@@ -125,6 +135,21 @@ record Plan(
           file + " is not a plan of version " + VERSION + ": make it with this release's winnow flink-plan");
     }
     return mapper.treeToValue(tree, Plan.class);
+  }
+
+  Map<String, Names> namesByEntity() {
+    return Map.of(ITEM, new Names(attributes, ITEM), USER, new Names(attributes, USER));
+  }
+
+  /** Returns the ids that an item's attributes stand for, in each entity that is keyed by one. */
+  Map<String, long[]> valuesOf(Map<String, String> item, Names names) {
+    Map<String, long[]> values = new HashMap<>();
+    for (Entity entity : entities) {
+      if (entity.byAttribute()) {
+        values.put(entity.name, Attributes.keys(entity.type, names.pick(item, entity.by)));
+      }
+    }
+    return values;
   }
 
   /** Returns null for an entity that has left the plan since a savepoint. */

@@ -10,8 +10,10 @@ import java.util.TreeSet;
 final class Profile {
   /** When the user was last removed, in Unix milliseconds, or 0. */
   long removed;
-  /** Who gets what the user did before then; empty for nobody. */
+  /** The hash of the user who gets what this one did before then; empty for nobody. */
   String heir = "";
+  /** The user's own id while they are an heir, for the bequests that have only its hash; otherwise empty. */
+  String id = "";
   final Set<String> setKinds = new TreeSet<>();
   /** The latest items, latest first, with their times in Unix milliseconds as their scores. */
   final List<Ranking.Entry> recent = new ArrayList<>();
@@ -20,13 +22,21 @@ final class Profile {
   long active;
   boolean hasQueue;
 
-  /** How far a removal has got. In the last two, the user's messages wait until what came before is in the store. */
-  enum Phase { OPEN, BEFORE_REMOVAL, AFTER_REMOVAL }
+  /** How far a removal has got. Each step waits until what came before it is in the store. */
+  enum Phase {
+    OPEN,
+    BEFORE_REMOVAL,
+    /** The user's {@link Share}s are being taken out of their rows. */
+    GIVING_UP_SHARES,
+    /** The user's later messages wait. */
+    AFTER_REMOVAL
+  }
 
   /** Reads the fields with which the note of a hand-over also begins. */
   Profile readHead(Wire.Reader in) {
     removed = in.varint();
     heir = in.text();
+    id = in.text();
     for (long n = in.uvarint(); n > 0; n--) {
       setKinds.add(in.text());
     }
@@ -47,7 +57,7 @@ final class Profile {
   }
 
   byte[] encode() {
-    Wire.Writer out = Wire.Writer.versioned().varint(removed).text(heir).uvarint(setKinds.size());
+    Wire.Writer out = Wire.Writer.versioned().varint(removed).text(heir).text(id).uvarint(setKinds.size());
     setKinds.forEach(out::text);
     out.uvarint(phase.ordinal()).uvarint(active).octet(hasQueue ? 1 : 0);
     long last = 0;
@@ -79,7 +89,9 @@ final class Profile {
       }
       recent.remove(recent.size() - 1);
     }
-    int end = Math.min(Math.max(insert(visit) + limits.pairings() / 2, limits.pairings()) + 1, recent.size());
+    // The stretch is centred on the visit, unless that is too near an end of the list.
+    int at = insert(visit);
+    int end = Math.min(Math.max(at + limits.pairings() / 2, limits.pairings()) + 1, recent.size());
     return recent.subList(Math.max(end - limits.pairings() - 1, 0), end);
   }
 

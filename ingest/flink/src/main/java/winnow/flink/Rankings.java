@@ -15,8 +15,6 @@ import org.apache.flink.api.common.state.ValueState;
 final class Rankings extends Keeper<Rankings.Placing, Void> {
   private static final long serialVersionUID = 1;
 
-  private final Plan plan;
-  private final Layout layout;
   private transient ValueState<byte[]> leaders;
   private transient MapState<Long, byte[]> rest;
   private transient Scorer scorer;
@@ -35,10 +33,8 @@ final class Rankings extends Keeper<Rankings.Placing, Void> {
     }
   }
 
-  Rankings(Plan plan, Layout layout, Store.Address address) {
-    super(address);
-    this.plan = plan;
-    this.layout = layout;
+  Rankings(Setup setup) {
+    super(setup, Trait.WRITES_LAST, Trait.REVISITS);
   }
 
   @Override
@@ -52,16 +48,6 @@ final class Rankings extends Keeper<Rankings.Placing, Void> {
   @Override
   int capacity() {
     return 200_000;
-  }
-
-  @Override
-  boolean writesLast() {
-    return true;
-  }
-
-  @Override
-  boolean revisits() {
-    return true;
   }
 
   @Override

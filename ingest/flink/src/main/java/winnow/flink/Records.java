@@ -187,7 +187,7 @@ record Records(String format, List<Plan.Attribute> declared) implements Serializ
   }
 
   /** Adds the reason and the source to a record. If it is too large for that, only those two are sent. */
-  private static Message.DeadLetter deadLetter(ConsumerRecord<byte[], byte[]> record, String reason) {
+  static Message.DeadLetter deadLetter(ConsumerRecord<byte[], byte[]> record, String reason) {
     List<Message.Label> headers = new ArrayList<>();
     long size = orEmpty(record.key()).length + orEmpty(record.value()).length;
     for (Header header : record.headers()) {

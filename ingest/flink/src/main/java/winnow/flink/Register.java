@@ -11,7 +11,6 @@ final class Register extends Keeper<Long, Void> {
   private static final long serialVersionUID = 1;
 
   private final int partLength;
-  private final Layout layout;
   private transient ValueState<Long> lastPart;
   private transient ValueState<byte[]> lastList;
   /**
@@ -20,10 +19,9 @@ final class Register extends Keeper<Long, Void> {
    */
   private transient ValueState<byte[]> withheld;
 
-  Register(Plan plan, Layout layout, Store.Address address) {
-    super(address);
-    this.partLength = plan.limits().cataloguePart();
-    this.layout = layout;
+  Register(Setup setup) {
+    super(setup, Trait.WRITES_LAST, Trait.REVISITS);
+    partLength = plan.limits().cataloguePart();
   }
 
   @Override
@@ -32,16 +30,6 @@ final class Register extends Keeper<Long, Void> {
     lastPart = state("last part", Long.class);
     lastList = state("last list", byte[].class);
     withheld = state("withheld", byte[].class);
-  }
-
-  @Override
-  boolean writesLast() {
-    return true;
-  }
-
-  @Override
-  boolean revisits() {
-    return true;
   }
 
   @Override

@@ -14,7 +14,6 @@ final class Similar extends Keeper<Similar.Meetings, Void> {
   private static final long serialVersionUID = 1;
 
   private final Plan.Covisits covisits;
-  private final Layout layout;
   private transient ValueState<Kept> kept;
 
   /** Says that an item has come into a recent list, and met others there at some ticks. */
@@ -61,10 +60,9 @@ final class Similar extends Keeper<Similar.Meetings, Void> {
     }
   }
 
-  Similar(Plan plan, Layout layout, Store.Address address) {
-    super(address);
-    this.covisits = plan.covisits();
-    this.layout = layout;
+  Similar(Setup setup) {
+    super(setup, Trait.WRITES_LAST);
+    covisits = plan.covisits();
   }
 
   @Override
@@ -76,11 +74,6 @@ final class Similar extends Keeper<Similar.Meetings, Void> {
   @Override
   int capacity() {
     return 50_000;
-  }
-
-  @Override
-  boolean writesLast() {
-    return true;
   }
 
   @Override

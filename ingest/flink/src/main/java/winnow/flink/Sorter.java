@@ -1,9 +1,9 @@
 package winnow.flink;
 
+import java.util.ArrayList;
 import java.util.HashMap;
-import java.util.HashSet;
+import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import org.apache.flink.api.common.functions.OpenContext;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
 import org.apache.flink.connector.kafka.source.reader.deserializer.KafkaRecordDeserializationSchema;
@@ -20,10 +20,8 @@ final class Sorter extends ProcessFunction<Delivery, Delivery> {
   static final OutputTag<Message.DeadLetter> DEAD = tag("dead", Message.DeadLetter.class);
 
   private static final long serialVersionUID = 1;
-  private static final int MAX_MARKS = 16_384;
+  private static final String TOO_MANY_NAMES = "there would be over " + Vocabulary.MAX_NAMES + " attribute names";
 
-  /** The marks already sent, which spares the one subtask that takes them all. */
-  private transient Set<Manifest.Mark> marked;
   private transient Counter deadLetters;
 
   /** Parses the records inside the source. It keeps the latest timestamp that it has met in each partition. */
@@ -36,7 +34,10 @@ final class Sorter extends ProcessFunction<Delivery, Delivery> {
     public void deserialize(ConsumerRecord<byte[], byte[]> record, Collector<Delivery> out) {
       long now = System.currentTimeMillis();
       long order = latest.merge(record.partition(), Math.min(record.timestamp(), now), Math::max);
-      out.collect(Delivery.of(records.read(record, now), order, record.offset()));
+      Delivery delivery = Delivery.of(records.read(record, now), order, record.offset());
+      out.collect(delivery.edit() == null
+          ? delivery
+          : delivery.withEdit(delivery.edit(), Records.deadLetter(record, TOO_MANY_NAMES)));
     }
 
     @Override
@@ -51,37 +52,28 @@ final class Sorter extends ProcessFunction<Delivery, Delivery> {
 
   @Override
   public void open(OpenContext context) {
-    marked = new HashSet<>();
     deadLetters = getRuntimeContext().getMetricGroup().addGroup("winnow").counter("deadLetters");
   }
 
   @Override
   public void processElement(Delivery delivery, Context context, Collector<Delivery> out) {
-    Message.Edit edit = delivery.edit();
-    if (edit != null) {
-      mark(edit, context);
-    }
     if (delivery.event() != null) {
       out.collect(delivery);
+    } else if (delivery.edit() != null) {
+      context.output(NOTICES, new Owner.Notice(delivery, marks(delivery.edit())));
     } else if (delivery.dead() != null) {
       deadLetters.inc();
       context.output(DEAD, delivery.dead());
-    } else if (edit != null && edit.entity().equals(Plan.ITEM)) {
-      context.output(NOTICES, new Owner.Notice(null, edit, false));
     } else {
       context.output(PERSONAL, delivery);
     }
   }
 
-  private void mark(Message.Edit edit, Context context) {
-    if (marked.size() >= MAX_MARKS) {
-      marked.clear();
-    }
-    edit.attributes().forEach((name, text) -> {
-      Manifest.Mark mark = new Manifest.Mark(edit.entity(), name, Kind.of(text).ordinal());
-      if (marked.add(mark)) {
-        context.output(NOTICES, new Owner.Notice(mark, null, false));
-      }
-    });
+  /** Finds the kind of each value here, which spares the one subtask that takes all the edits. */
+  private static List<Manifest.Mark> marks(Message.Edit edit) {
+    List<Manifest.Mark> marks = new ArrayList<>();
+    edit.attributes().forEach((name, text) ->
+        marks.add(new Manifest.Mark(edit.entity(), name, Kind.of(text).ordinal())));
+    return marks;
   }
 }

@@ -156,7 +156,7 @@ final class Store implements AutoCloseable {
   CompletableFuture<byte[]> readList(String name) throws InterruptedException {
     byte[] key = name.getBytes(UTF_8);
     String cql = "SELECT value FROM list_parts WHERE name = ? AND stamp = ? AND hash = ? AND part = ?";
-    PreparedStatement readPart = prepare(cql); // since only the caller's thread may prepare
+    PreparedStatement readPart = prepare(cql); // Only the caller's thread may prepare.
     return run(bind("SELECT value FROM lists WHERE name = ?", (Object) key)).thenCompose(rows -> {
       byte[] head = value(first(rows));
       if (head == null) {
@@ -295,7 +295,7 @@ final class Store implements AutoCloseable {
     return run(bind(cql, values).setQueryTimestamp(stamp));
   }
 
-  private BoundStatement bind(String cql, Object... values) {
+  private BoundStatement bind(String cql, Object... values) throws InterruptedException {
     for (int i = 0; i < values.length; i++) {
       if (values[i] instanceof byte[] bytes) {
         values[i] = ByteBuffer.wrap(bytes);
@@ -304,8 +304,24 @@ final class Store implements AutoCloseable {
     return prepare(cql).bind(values);
   }
 
-  private PreparedStatement prepare(String cql) {
-    return prepared.computeIfAbsent(cql, session::prepare);
+  /** Prepares a statement when it is first used, which may be during an outage. So this too is tried again. */
+  private PreparedStatement prepare(String cql) throws InterruptedException {
+    while (!prepared.containsKey(cql)) {
+      try {
+        prepared.put(cql, session.prepare(cql));
+      } catch (DriverException e) {
+        if (!isWorthRetrying(e)) {
+          throw e;
+        }
+        LOG.warn("A query could not be prepared, and will be tried again: {}", e.toString());
+        TimeUnit.SECONDS.sleep(1);
+      }
+    }
+    return prepared.get(cql);
+  }
+
+  private boolean isWorthRetrying(Throwable error) {
+    return !closed && error instanceof DriverException && !(error instanceof QueryValidationException);
   }
 
   /**
@@ -331,7 +347,7 @@ final class Store implements AutoCloseable {
     fetch.get().whenComplete((page, error) -> {
       if (error == null) {
         result.complete(page);
-      } else if (closed || error instanceof QueryValidationException || !(error instanceof DriverException)) {
+      } else if (!isWorthRetrying(error)) {
         result.completeExceptionally(error);
       } else {
         LOG.warn("A query failed, and will be tried again: {}", error.toString());

@@ -10,7 +10,7 @@ record Tile(long size, long start) {
 
   static Tile ofKey(long key) {
     int start = (int) key;
-    return new Tile(key - start >> 32, start);
+    return new Tile((key - start) >> 32, start);
   }
 
   /** Returns the tile's clustering key. */

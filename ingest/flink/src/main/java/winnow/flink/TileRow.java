@@ -6,6 +6,9 @@ import java.util.function.Predicate;
 
 /** The cells of one tile of one id, by the hashes of their filters. */
 final class TileRow {
+  /** The encoded row that has no cells. */
+  static final byte[] EMPTY = Wire.Writer.versioned().toBytes();
+
   private final Plan.Entity entity;
   private final Map<Long, Cell> cells = new TreeMap<>(Long::compareUnsigned);
 
@@ -65,6 +68,18 @@ final class TileRow {
 
   TileRow drop(Predicate<Plan.Filter> unwanted) {
     cells.keySet().removeIf(hash -> unwanted.test(entity.filter(hash)));
+    return this;
+  }
+
+  /** Drops the cells that a build is going to count in this tile. */
+  TileRow dropNewParts(Build build, Tile tile) {
+    return drop(filter -> build.makes(entity.name(), filter.hash(), tile));
+  }
+
+  /** Turns the row into the one that takes its events back. */
+  TileRow negate() {
+    cells.replaceAll((hash, cell) ->
+        entity.filter(hash).halfLife() > 0 ? Fading.of(cell).negated().toCell() : cell.negated());
     return this;
   }
 

@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.io.Serializable;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Properties;
 import java.util.function.Predicate;
@@ -39,6 +40,17 @@ record Topic(String name, Properties settings) implements Serializable {
 
   TopicPartition partition(int number) {
     return new TopicPartition(name, number);
+  }
+
+  /** Returns the first record from one offset to before another, or null if there is none. */
+  static ConsumerRecord<byte[], byte[]> first(
+      KafkaConsumer<byte[], byte[]> consumer, TopicPartition partition, long from, long to) throws IOException {
+    List<ConsumerRecord<byte[], byte[]>> found = new ArrayList<>();
+    scan(consumer, partition, from, to, record -> {
+      found.add(record);
+      return false;
+    });
+    return found.isEmpty() ? null : found.get(0);
   }
 
   /** Passes the records from one offset to before another, for as long as the visitor returns true. */

@@ -16,12 +16,13 @@ final class Turn {
   private final Plan plan;
   private final Votes votes;
   private final Outlet out;
+  /** Is empty if the only messages are bequests to an heir who has been removed, and whose id is thus forgotten. */
   private final String user;
   private final long id;
   private final Profile profile;
   private final Writes unwritten;
 
-  private final Writes writes = Writes.none();
+  private final Writes writes;
   private final List<Histories.View> views = new ArrayList<>();
   /** Events that belong to the heir of the user's last removal. */
   private final List<Estate.Late> late = new ArrayList<>();
@@ -46,26 +47,17 @@ final class Turn {
       Plan plan, Votes votes, Store store, MapState<Long, byte[]> items, MapState<String, Boolean> estates,
       Outlet out) {}
 
-  /** What is unwritten may be null. */
-  Turn(Context context, String user, Profile profile, Writes unwritten) {
+  /** The turn adds what it has to store to the writes. What is unwritten is of earlier turns, and may be null. */
+  Turn(Context context, String user, Profile profile, Writes writes, Writes unwritten) {
     this.context = context;
     this.user = user;
     this.profile = profile;
+    this.writes = writes;
     this.unwritten = unwritten;
     plan = context.plan;
     votes = context.votes;
     out = context.out;
     id = Ids.of(user);
-  }
-
-  /** Moves the note that a hand-over left of the user into the state. */
-  void takeOver(byte[] note) throws Exception {
-    Wire.Reader in = new Wire.Reader(note);
-    profile.readHead(in);
-    while (in.more()) {
-      context.items.put(in.uvarint(), in.sized());
-    }
-    writes.list(ListNames.userNote(user), null);
   }
 
   /** Carries out any message but a removal. */
@@ -86,8 +78,8 @@ final class Turn {
     }
   }
 
-  /** Returns what is to be stored. */
-  Writes end() throws IOException {
+  /** Passes on what the messages have gathered. */
+  void end() throws IOException {
     if (!views.isEmpty()) {
       out.send(Users.PASTS, new Histories.Past(user, Histories.NEVER, views));
     }
@@ -95,9 +87,8 @@ final class Turn {
       writes.list(ListNames.recent(user), profile.recentList());
     }
     if (!late.isEmpty()) {
-      bequeath(Estate.of(late));
+      bequeath(Estate.of(late), null);
     }
-    return writes;
   }
 
   private boolean isBeforeRemoval(long time) {
@@ -125,7 +116,9 @@ final class Turn {
     }
     byte[] stored = context.items.get(item);
     Votes.Vote[] standing = votes.decode(stored);
-    if (votes.cast(standing, cast, swing -> out.count(swing.by(id, item, received))) || stored == null && paired) {
+    boolean changed = votes.cast(standing, cast, swing -> out.count(swing.by(id, item, received)));
+    // An item with no votes is kept too if there are pairs, since only the items lead to the user's rows.
+    if (changed || stored == null && paired) {
       context.items.put(item, votes.encode(standing));
     }
   }
@@ -169,26 +162,67 @@ final class Turn {
     }
   }
 
-  /** Deletes or merges the user. The store must hold all that was settled for them. */
-  void remove(Message.Removal removal) throws Exception {
+  /** Takes the next step of a removal, and returns the phase that follows. The last step must be in the store. */
+  Profile.Phase advance(Message.Removal removal) throws Exception {
+    if (removal.received() == profile.removed && heirOf(removal).equals(profile.heir)) {
+      return Profile.Phase.OPEN; // It is a repeat, which must spare what has come since.
+    }
+    if (profile.phase == Profile.Phase.OPEN || profile.phase == Profile.Phase.AFTER_REMOVAL) {
+      return Profile.Phase.BEFORE_REMOVAL;
+    }
+    if (profile.phase == Profile.Phase.BEFORE_REMOVAL) {
+      Share.Holder estate = removal.heir().isEmpty() ? null : Estate.holder(id, profile);
+      if (estate != null && !setsFit(removal.heir())) {
+        out.send(Users.DEAD, removal.ifSetsTooLarge());
+        // A message that came late may have made the removal start again, after it had given up the shares.
+        transfer(context.items.keys(), estate, Share.Holder.user(id), removal.received());
+        return Profile.Phase.AFTER_REMOVAL;
+      }
+      if (hasShares()) {
+        transfer(context.items.keys(), Share.Holder.user(id), estate, removal.received());
+        return Profile.Phase.GIVING_UP_SHARES;
+      }
+    }
+    remove(removal);
+    return Profile.Phase.AFTER_REMOVAL;
+  }
+
+  private static String heirOf(Message.Removal removal) {
+    return removal.heir().isEmpty() ? "" : Ids.userHash(removal.heir());
+  }
+
+  /** Reports whether each of the user's sets can be joined with the heir's. */
+  private boolean setsFit(String heir) throws Exception {
+    for (String kind : profile.setKinds) {
+      Set<Long> joined = Sets.union(readList(ListNames.set(user, kind)), readList(ListNames.set(heir, kind)));
+      if (joined.size() > plan.limits().set()) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  private boolean hasShares() {
+    return plan.entities().stream().anyMatch(entity -> entity.paired() && entity.byAttribute());
+  }
+
+  private void transfer(Iterable<Long> items, Share.Holder from, Share.Holder to, long received) {
+    if (hasShares()) {
+      Shares.Transfer transfer = new Shares.Transfer(from, to);
+      items.forEach(item -> out.send(Users.TRANSFERS, Shares.Change.transfer(item, received, transfer)));
+    }
+  }
+
+  /** Deletes or merges the user. */
+  private void remove(Message.Removal removal) throws Exception {
     boolean merged = !removal.heir().isEmpty();
     Map<Long, byte[]> items = new HashMap<>();
     context.items.entries().forEach(item -> items.put(item.getKey(), item.getValue()));
     Estate estate = Estate.gather(plan, context.store, user, profile, items, merged);
-    for (Map.Entry<String, byte[]> set : estate.sets().entrySet()) {
-      if (Sets.union(set.getValue(), readList(ListNames.set(removal.heir(), set.getKey()))).size()
-          > plan.limits().set()) {
-        out.send(Users.DEAD, removal.ifSetsTooLarge());
-        return;
-      }
-    }
+
     // Events that have no user cannot be counted once a user. An heir casts the votes again.
     items.forEach((item, standing) ->
         votes.takeBack(votes.decode(standing), swing -> out.count(swing.by(null, item, removal.received()))));
-    if (plan.entities().stream().anyMatch(entity -> entity.paired() && entity.byAttribute())) {
-      Catalogue.Succession succession = new Catalogue.Succession(id, merged ? Ids.of(removal.heir()) : null);
-      items.keySet().forEach(item -> out.send(Users.NOTES, Catalogue.Note.of(item, succession)));
-    }
     for (Estate.Row row : estate.rows()) {
       long[] tiles = row.tiles().keySet().stream().mapToLong(tile -> tile).toArray();
       writes.deletions().add(new Writes.Deletion(row.entity(), rowId(row), tiles));
@@ -203,9 +237,10 @@ final class Turn {
     profile.setKinds.clear();
     profile.recent.clear();
     profile.removed = Math.max(removal.received(), profile.removed);
-    profile.heir = removal.heir();
+    profile.heir = heirOf(removal);
+    profile.id = "";
     if (merged) {
-      bequeath(estate);
+      bequeath(estate, removal.heir());
     }
   }
 
@@ -213,18 +248,19 @@ final class Turn {
     return row.entity().equals(Plan.USER) ? id : Ids.pair(id, row.other());
   }
 
-  private void bequeath(Estate estate) throws IOException {
+  /** Leaves an estate to the heir, whose id may be null. */
+  private void bequeath(Estate estate, String heirId) throws IOException {
     String name = UUID.randomUUID().toString();
     writes.list(ListNames.ESTATE + name, Json.encode(estate));
-    writes.bequests().add(new Message.Bequest(profile.heir, name, profile.removed));
+    writes.bequests().add(new Message.Bequest(profile.heir, heirId, name, profile.removed));
   }
 
   /** A merge can arrive after the deletion or the merge of the user that it is into. */
   private void receive(Message.Bequest bequest) throws Exception {
-    boolean removedSince = isBeforeRemoval(bequest.time());
+    boolean removedSince = isBeforeRemoval(bequest.time()) || user.isEmpty();
     boolean repeat = context.estates.contains(bequest.estate());
     if (removedSince && !profile.heir.isEmpty() && !repeat) {
-      writes.bequests().add(new Message.Bequest(profile.heir, bequest.estate(), profile.removed));
+      writes.bequests().add(new Message.Bequest(profile.heir, null, bequest.estate(), profile.removed));
       return;
     }
     String name = ListNames.ESTATE + bequest.estate();
@@ -233,7 +269,9 @@ final class Turn {
     context.estates.put(bequest.estate(), true);
     if (estate != null && removedSince) {
       estate.events().forEach(e -> out.count(Deed.of(e.event(), null, e.scope())));
+      transfer(estate.votes().keySet(), estate.holder(), null, bequest.time());
     } else if (estate != null) {
+      profile.id = user;
       inherit(estate, bequest.time());
     }
   }
@@ -245,6 +283,7 @@ final class Turn {
     for (Map.Entry<Long, byte[]> item : estate.votes().entrySet()) {
       vote(item.getKey(), votes.decode(item.getValue()), time);
     }
+    transfer(estate.votes().keySet(), estate.holder(), Share.Holder.user(id), time);
     for (Estate.Row row : estate.rows()) {
       Plan.Entity entity = plan.entity(row.entity());
       if (entity != null) {

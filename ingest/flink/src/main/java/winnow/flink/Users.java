@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import org.apache.flink.api.common.state.ListState;
@@ -24,11 +25,14 @@ import org.apache.kafka.clients.producer.ProducerRecord;
  *
  * <p>The effects of an event spread over many keys, and reach them in any order. So a removal waits until all that
  * came before it is in the store, and what comes after waits until the removal is. Other users are not held up.
+ *
+ * <p>The key is a hash of the user's id, since the time of a removal is kept for ever.
  */
 final class Users extends Keeper<Delivery, Deed> {
   static final OutputTag<Histories.Past> PASTS = Sorter.tag("pasts", Histories.Past.class);
   static final OutputTag<Similar.Visit> VISITS = Sorter.tag("visits", Similar.Visit.class);
   static final OutputTag<Catalogue.Note> NOTES = Sorter.tag("user notes", Catalogue.Note.class);
+  static final OutputTag<Shares.Change> TRANSFERS = Sorter.tag("transfers", Shares.Change.class);
   static final OutputTag<Tally> GAINS = Sorter.tag("inherited gains", Tally.class);
   static final OutputTag<Message.DeadLetter> DEAD = Sorter.tag("refused", Message.DeadLetter.class);
 
@@ -36,18 +40,14 @@ final class Users extends Keeper<Delivery, Deed> {
   /** A bequest is published again only by a job that is restored from the checkpoint that holds it. */
   private static final Duration REMEMBER_ESTATES = Duration.ofDays(30);
 
-  private final Plan plan;
-  private final Layout layout;
   private final Topic topic;
   private transient ValueState<byte[]> profiles;
   private transient ListState<Delivery> queue;
   private transient Turn.Context context;
   private transient KafkaProducer<byte[], byte[]> producer;
 
-  Users(Plan plan, Layout layout, Store.Address address, Topic topic) {
-    super(address);
-    this.plan = plan;
-    this.layout = layout;
+  Users(Setup setup, Topic topic) {
+    super(setup, Trait.REVISITS);
     this.topic = topic;
   }
 
@@ -80,37 +80,37 @@ final class Users extends Keeper<Delivery, Deed> {
   }
 
   @Override
-  boolean revisits() {
-    return true;
-  }
-
-  @Override
   Callable<Writes> settle(List<Delivery> arrived, Writes unwritten) throws Exception {
-    String user = key();
     byte[] known = profiles.value();
-    CompletableFuture<byte[]> recent = readIf(known == null && layout.inherited(), ListNames.recent(user));
-    CompletableFuture<byte[]> note =
-        known == null ? readIf(layout.handedOver(), ListNames.userNote(user)) : CompletableFuture.completedFuture(null);
+    String first = known == null ? idIn(arrived) : null;
+    CompletableFuture<byte[]> recent = readIf(first != null && layout.inherited(), ListNames.recent(first));
+    CompletableFuture<byte[]> note = readIf(known == null && layout.handedOver(), ListNames.userNote(key()));
     return () -> {
+      Writes writes = Writes.none();
       Profile profile = known == null ? new Profile() : Profile.decode(known);
-      Turn turn = new Turn(context, user, profile, unwritten);
-      profile.visitAll(recent.get(), plan.covisits());
       if (note.get() != null) {
-        turn.takeOver(note.get());
+        takeOver(note.get(), profile);
+        writes.list(ListNames.userNote(key()), null);
       }
+      if (known == null && first == null && !profile.id.isEmpty()) { // Only the note has told whose list to read.
+        profile.visitAll(store().readList(ListNames.recent(profile.id)).get(), plan.covisits());
+      }
+      profile.visitAll(recent.get(), plan.covisits());
       List<Delivery> due = new ArrayList<>();
       if (profile.hasQueue) {
         queue.get().forEach(due::add);
       }
       due.addAll(arrived);
       due.sort(Delivery.TOPIC_ORDER);
+      String user = Objects.requireNonNullElse(idIn(due), profile.id);
+      Turn turn = new Turn(context, user, profile, writes, unwritten);
       List<Delivery> left = due.subList(carryOut(due, profile, turn), due.size());
       if (profile.hasQueue || !left.isEmpty()) {
         queue.update(left);
       }
       profile.hasQueue = !left.isEmpty();
       profiles.update(profile.encode());
-      Writes writes = turn.end();
+      turn.end();
       if (profile.hasQueue) {
         revisit();
       }
@@ -118,26 +118,38 @@ final class Users extends Keeper<Delivery, Deed> {
     };
   }
 
+  /** Returns the user's id, or null if none of the messages has it. */
+  private static String idIn(List<Delivery> messages) {
+    return messages.stream().map(Delivery::user).filter(Objects::nonNull).findAny().orElse(null);
+  }
+
+  /** Moves the note that a hand-over left of a user into the state. */
+  private void takeOver(byte[] note, Profile profile) throws Exception {
+    Wire.Reader in = new Wire.Reader(note);
+    profile.readHead(in);
+    while (in.more()) {
+      context.items().put(in.uvarint(), in.sized());
+    }
+  }
+
   /** Returns how many of the messages are done with. */
   private int carryOut(List<Delivery> due, Profile profile, Turn turn) throws Exception {
     for (int i = 0; i < due.size(); i++) {
       Message.Removal removal = due.get(i).removal();
-      boolean quiet = isWritten(profile.active);
-      if (!quiet && (profile.phase == Profile.Phase.AFTER_REMOVAL
-          || profile.phase == Profile.Phase.BEFORE_REMOVAL && removal != null)) {
+      boolean waits = removal == null
+          ? profile.phase == Profile.Phase.AFTER_REMOVAL
+          : profile.phase != Profile.Phase.OPEN;
+      if (waits && !isWritten(profile.active)) {
         return i;
       }
       profile.active = lastCheckpoint();
       if (removal == null) {
         profile.phase = Profile.Phase.OPEN;
         turn.apply(due.get(i));
-      } else if (removal.received() == profile.removed && removal.heir().equals(profile.heir)) {
-        profile.phase = Profile.Phase.OPEN; // It is a repeat, which must spare what has come since.
-      } else if (profile.phase == Profile.Phase.BEFORE_REMOVAL) {
-        profile.phase = Profile.Phase.AFTER_REMOVAL;
-        turn.remove(removal);
-      } else {
-        profile.phase = Profile.Phase.BEFORE_REMOVAL;
+        continue;
+      }
+      profile.phase = turn.advance(removal);
+      if (profile.phase == Profile.Phase.BEFORE_REMOVAL || profile.phase == Profile.Phase.GIVING_UP_SHARES) {
         return i;
       }
     }

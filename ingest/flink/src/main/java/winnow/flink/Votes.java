@@ -49,9 +49,10 @@ final class Votes {
         }
         List<Integer> generations = new ArrayList<>(List.of(layout.votingSince(entity, filter)));
         if (build != null && filter.halfLife() == 0 && !build.kept().get(entity.name()).keepsAsLong(entity)) {
-          generations.add(layout.generation()); // for the tiles that are new
+          generations.add(layout.generation()); // The tiles that are new gather votes of their own.
         }
         for (int generation : generations) {
+          // Only the table that the latest build began takes the events of its backfill.
           int scope = build != null && generation == layout.generation() ? Build.NEW_PARTS : Build.OLD_PARTS;
           Deed.Basis basis = new Deed.Basis(0, filter.votes(), generation);
           distinct.putIfAbsent(basis, new Table(basis, filter, scope));
@@ -133,7 +134,9 @@ final class Votes {
         long flags = in.uvarint();
         Vote vote = new Vote(in.varint(), (flags & HAS_VALUE) != 0 ? in.float64() : null, (flags & UNDONE) != 0);
         for (int i = 0; i < votes.length; i++) {
-          votes[i] = tables.get(i).basis.equals(basis) ? vote : votes[i];
+          if (tables.get(i).basis.equals(basis)) {
+            votes[i] = vote;
+          }
         }
       }
     }

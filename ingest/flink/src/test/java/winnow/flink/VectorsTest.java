@@ -220,6 +220,8 @@ class VectorsTest {
     Votes votes = new Votes(plan, layout);
     Map<String, byte[]> standing = new HashMap<>();
     List<Hit> hits = new ArrayList<>();
+    List<Tally> gains = new ArrayList<>();
+    long now = Tile.minute(in.get("now").asLong());
     Map<String, List<Histories.View>> views = new HashMap<>();
     for (JsonNode e : in.get("events")) {
       Message.Event event = new Message.Event("", e.get("user").asText(), e.get("item").asText(),
@@ -231,22 +233,28 @@ class VectorsTest {
       votes.cast(own, votes.of(event, Build.ALL_PARTS),
           swing -> Hit.direct(plan, swing.by(deed.user(), deed.item(), 0), new ListCollector<>(hits)));
       standing.put(event.user() + " " + event.item(), votes.encode(own));
-      Wire.Writer parcel = Wire.Writer.versioned();
-      Parcels.pack(deed, parcel);
-      Map<String, String> attributes = texts(in.get("items").path(event.item()));
-      Parcels.unpack(plan, new Parcels.Labelled(attributes, parcel.toBytes()), new ListCollector<>(hits));
+      SharePacker.Sums sums = new SharePacker.Sums();
+      sums.add(plan, deed);
+      Map<String, long[]> values =
+          plan.valuesOf(texts(in.get("items").path(event.item())), new Names(plan.attributes(), Plan.ITEM));
+      sums.toChange(plan, layout, deed.item(), now).gains()
+          .forEach(share -> gains.addAll(share.givenTo(values.get(share.entity()), 0)));
       views.computeIfAbsent(event.user(), user -> new ArrayList<>()).addAll(Histories.views(plan, event));
     }
 
-    Map<String, byte[]> totals = new HashMap<>();
-    Map<String, String> rows = new TreeMap<>();
     for (Hit hit : hits) {
       Plan.Entity entity = plan.entity(hit.entity());
       Map<Combiner.Slot, TileRow> gain = Map.of(
           new Combiner.Slot(Tile.minute(hit.deed().time()), hit.deed().basis()), new TileRow(entity).add(hit.deed()));
-      Combiner.spread(entity, layout, gain, Tile.minute(in.get("now").asLong())).forEach((key, row) -> {
+      gains.add(new Tally(hit.entity(), hit.id(), null, 0, Combiner.spread(entity, layout, gain, now)));
+    }
+    Map<String, byte[]> totals = new HashMap<>();
+    Map<String, String> rows = new TreeMap<>();
+    for (Tally gain : gains) {
+      Plan.Entity entity = plan.entity(gain.entity());
+      gain.rows().forEach((key, row) -> {
         Tile tile = Tile.ofKey(key);
-        String name = hit.entity() + " " + Long.toUnsignedString(hit.id()) + " " + tile.size() + " " + tile.start();
+        String name = gain.entity() + " " + Long.toUnsignedString(gain.id()) + " " + tile.size() + " " + tile.start();
         byte[] total = totals.merge(name, row, (a, b) -> new TileRow(entity).add(a).add(b).dropSpent().encode());
         long expires = tile.size() == 0 ? 0 : tile.expires(entity.retention().get(tile.size()));
         rows.put(name, HEX.formatHex(total) + " " + expires);
