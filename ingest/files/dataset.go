@@ -67,6 +67,9 @@ type Catalogue struct {
 	IDs int
 	// Repeats is the rows whose id is also on an earlier row.
 	Repeats Rows
+	// NumbersAsText names the undeclared attributes whose values look like numbers, and are stored as
+	// text because of their decimal commas or thousands separators.
+	NumbersAsText []string
 
 	entity      string
 	schema      featureclient.Schema
@@ -130,12 +133,15 @@ func (c *Catalogue) load(ctx context.Context, file File) error {
 		c.IDs = len(seen)
 	}
 	return c.copied.fill(file, func(file File) error {
+		marked := newMarkedColumns(declare(c.entity, file.Config, c.schema))
 		for e, err := range entries(file.Reader, c.entity, file.Config, c.schema, count) {
 			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return err
 			}
 			c.hasFeatures = c.hasFeatures || e.families != nil
+			marked.note(e.Attributes)
 		}
+		c.NumbersAsText = marked.names()
 		return nil
 	})
 }

@@ -98,8 +98,10 @@ func isEarly(t time.Time) bool { return t.Unix() <= 0 }
 
 func finite(c *table.Column) (float64, error) {
 	v, err := c.Float()
-	if err == nil && (math.IsNaN(v) || math.IsInf(v, 0)) {
+	if err == nil && !isFinite(v) {
 		return 0, c.Errorf("%v is not a finite number; leave the cell empty if it has no value", v)
 	}
 	return v, err
 }
+
+func isFinite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }

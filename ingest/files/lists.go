@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"math"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -47,8 +46,11 @@ func (f listFields) rows(file File, finish func(*listRow) error, more ...*field)
 		if f.score.Missing() {
 			return row, f.score.Errorf("score is missing")
 		}
-		if row.Score, err = finite(f.score.Column); err != nil {
+		if row.Score, err = f.score.Float(); err != nil {
 			return row, err
+		}
+		if !isFinite(row.Score) {
+			return row, f.score.Errorf("%v is not a finite number", row.Score)
 		}
 		err = finish(&row)
 		return row, err
@@ -159,7 +161,7 @@ func writeList(ctx context.Context, file *output, name string, features *feature
 		return err
 	}
 	for i, entry := range lists[0] {
-		if math.IsNaN(entry.Score) || math.IsInf(entry.Score, 0) {
+		if !isFinite(entry.Score) {
 			return fmt.Errorf("the item %s has the score %v, which an import would refuse", table.Quote(texts[i]), entry.Score)
 		}
 		if err := file.write([]any{name, texts[i], entry.Score}); err != nil {

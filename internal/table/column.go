@@ -3,6 +3,7 @@ package table
 import (
 	"fmt"
 	"math"
+	"net"
 	"regexp"
 	"strconv"
 	"strings"
@@ -85,6 +86,7 @@ var (
 	roundedID = regexp.MustCompile(`^-?\d([.,]\d+[eE]\+?|[eE]\+)\d+$`)
 	floatID   = regexp.MustCompile(`^-?\d+[.,]0+$`)
 	groupedID = regexp.MustCompile(`^[1-9]\d{0,2}([,\x{a0}\x{202f}]\d{3})+$`)
+	pointedID = regexp.MustCompile(`^[1-9]\d{0,2}(\.\d{3})+$`)
 	errorID   = regexp.MustCompile(`^#(REF!|VALUE!|NUM!|NULL!|DIV/0!|NAME\?|##+)$`)
 )
 
@@ -115,6 +117,9 @@ func (c *Column) ID() (string, error) {
 		return "", c.Errorf("the id %s was saved as a number and may have lost digits; export the column again as text", Quote(id))
 	case !cell.isText() && floatID.MatchString(id):
 		return "", c.Errorf("the id %s was saved as a decimal number; export the column as integers or text, or put the id in quotes if it is meant", Quote(id))
+	case !cell.isText() && c.r.sep == ";" && pointedID.MatchString(id) && net.ParseIP(id) == nil:
+		// The spreadsheets that put semicolons between cells are those that put points between thousands.
+		return "", c.Errorf("the id %s looks like a number with thousands separators; export the column as text, or put the id in quotes if it is meant", Quote(id))
 	case errorID.MatchString(id):
 		return "", c.Errorf("%s is a spreadsheet error, not an id", Quote(id))
 	}

@@ -29,6 +29,11 @@ func isEitherWay(text string) bool {
 	return n > 4 && (text[n-4] == '.' || text[n-4] == ',') && eitherWay.MatchString(text)
 }
 
+// HasMarks reports whether text would be a number but for a decimal comma or thousands separators.
+func HasMarks(text string) bool {
+	return strings.ContainsAny(text, ", '’\u00a0\u202f") && (decimalComma.MatchString(text) || groupedPoint.MatchString(text))
+}
+
 // number returns the cell in Go's syntax, if it is a number at all.
 func (c *Column) number() (string, error) {
 	const fix = "write numbers with a decimal point and no thousands separator"

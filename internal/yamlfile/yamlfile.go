@@ -78,7 +78,22 @@ func Parse(file string, text []byte) (Node, error) {
 		n, _ := strconv.Atoi(m[1]) // the parser leaves out line 1
 		line, message = max(n, 1), m[2]
 	}
-	return Node{}, fmt.Errorf("%s:%d: %s", file, line, message)
+	return Node{}, fmt.Errorf("%s:%d: %s%s", file, line, message, spacingHint(text, line))
+}
+
+// spacingHint names white space that an editor does not show, on the line of a syntax error or on
+// the one before it. The parser's own message says nothing of that.
+func spacingHint(text []byte, line int) string {
+	lines := bytes.Split(text, []byte("\n"))
+	for n := max(line-1, 1); n <= min(line, len(lines)); n++ {
+		switch content := lines[n-1]; {
+		case bytes.HasPrefix(bytes.TrimLeft(content, " "), []byte("\t")):
+			return fmt.Sprintf("; line %d is indented with a tab, and YAML takes only spaces", n)
+		case bytes.ContainsRune(content, '\u00a0'):
+			return fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", n)
+		}
+	}
+	return ""
 }
 
 func (n Node) at(node *yaml.Node) Node {

@@ -124,7 +124,15 @@ func (f *inputFlags) read(cmd *cobra.Command, schema featureclient.Schema) (*fil
 		defer done()
 		*flag.into = file
 	}
-	return files.Load(cmd.Context(), in)
+	data, err := files.Load(cmd.Context(), in)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Concat(data.Items.NumbersAsText, data.Users.NumbersAsText) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "the column %q is read as text, since a value such as 2,5 or 1,234.5 may be a list; "+
+			"if it holds numbers, declare it as a float under features.attributes in --config\n", name)
+	}
+	return data, nil
 }
 
 // An input is an open file, or standard input.
