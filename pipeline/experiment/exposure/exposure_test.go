@@ -126,3 +126,28 @@ func TestEveryRecordIsWrittenOrCounted(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyALastLineThatIsCutShortIsPassedOver(t *testing.T) {
+	const good = `{"v":1,"user":"zoë","time":"2026-01-02T03:04:05Z","latency_ms":1.5e-7,"failed":true,"items":[{"score":null}]}`
+	read := func(text string) ([]*exposure.Record, error) {
+		path := filepath.Join(t.TempDir(), "log.jsonl")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return readAll(path)
+	}
+	for cut := range len(good) {
+		if records, err := read(good + "\n" + good[:cut] + strings.Repeat("\x00", cut%2)); err != nil || len(records) != 1 {
+			t.Errorf("with %q at the end, got %d records and %v", good[:cut], len(records), err)
+		}
+	}
+	for text, want := range map[string]string{
+		good + "\r" + good + "\r":               "end in a line feed",
+		strings.Replace(good, "true", `"y"`, 1): "Record.failed",
+		good[:20] + "\n" + good:                 "cut short",
+	} {
+		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v, want %q", text, err, want)
+		}
+	}
+}

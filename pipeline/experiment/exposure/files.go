@@ -119,8 +119,11 @@ func readFile(path string, yield func(*Record, error) bool) error {
 	n := 1
 	for ; lines.Scan(); n++ {
 		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\uFEFF")))
+		if unended {
+			line = bytes.TrimRight(line, "\x00") // A power cut can leave zeros where the end was to be.
+		}
 		switch r, err := ParseRecord(line); {
-		case len(line) == 0, errors.Is(err, errNoJSON) && unended && line[0] == '{':
+		case len(line) == 0, errors.Is(err, errCutShort) && unended && line[0] == '{':
 		case err != nil:
 			return fmt.Errorf("%s:%d: %w", path, n, err)
 		case !yield(r, nil):

@@ -1,8 +1,11 @@
 package exposure
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"time"
 
@@ -108,7 +111,7 @@ func ofArms[T any](all map[string]T, arms []Arm) (own map[string]T) {
 
 var (
 	errNoRecord = errors.New("this is not an exposure record")
-	errNoJSON   = fmt.Errorf("%w", errNoRecord) // as when a line was cut short
+	errCutShort = fmt.Errorf("%w: the line is cut short", errNoRecord)
 )
 
 // ParseRecord decodes one line of the log.
@@ -116,13 +119,24 @@ func ParseRecord(line []byte) (*Record, error) {
 	r := &Record{}
 	switch err := codec.Unmarshal(line, r); {
 	case err != nil:
-		return nil, errNoJSON
+		return nil, whyUnreadable(line)
 	case r.Version == 0 || r.User == "" || r.Time.IsZero():
-		return nil, errNoRecord
+		return nil, fmt.Errorf("%w: it lacks v, user or time", errNoRecord)
 	case r.Version != Version:
 		return nil, fmt.Errorf("the record's format version is %d, and this program reads %d", r.Version, Version)
 	}
 	return r, nil
+}
+
+// whyUnreadable asks the standard decoder, whose errors name the field and do not quote the line.
+func whyUnreadable(line []byte) error {
+	switch err := json.NewDecoder(bytes.NewReader(line)).Decode(&Record{}); {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errCutShort
+	case err != nil:
+		return fmt.Errorf("%w: %w", errNoRecord, err)
+	}
+	return fmt.Errorf("%w: a line must hold one JSON object in UTF-8, and end in a line feed", errNoRecord)
 }
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
