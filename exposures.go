@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/winnowfeed/winnow/internal/ranking"
 	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 )
 
@@ -104,7 +105,7 @@ func (r remover) deleteExposures(ctx context.Context, users []string) error {
 		if slices.Contains(users, user) {
 			return endOfTime
 		}
-		if millis, ok := merged[userHash(user)]; ok {
+		if millis, ok := merged[ranking.UserHash(user)]; ok {
 			return time.UnixMilli(millis)
 		}
 		return time.Time{}

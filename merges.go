@@ -2,8 +2,6 @@ package winnow
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -18,18 +16,10 @@ import (
 // those who were merged into each user. It holds only hashes, and outlives the user, since a
 // replica may be sent the deletion at any later time.
 
-// merges has the time of each merge, in Unix milliseconds, by the [userHash] of the merged user.
+// merges has the time of each merge, in Unix milliseconds, by the [ranking.UserHash] of the merged user.
 type merges map[pipeline.ID]int64
 
-// userHash hides a numeric id too, which [pipeline.IDOf] would not.
-func userHash(user string) pipeline.ID {
-	sum := sha256.Sum256([]byte(user))
-	return pipeline.ID(binary.BigEndian.Uint64(sum[:]))
-}
-
-func mergesList(into string) string {
-	return fmt.Sprintf("%s%016x", ranking.MergedPrefix, uint64(userHash(into)))
-}
+func mergesList(into string) string { return ranking.MergedName(ranking.UserHash(into)) }
 
 // mergedInto returns those who were merged into any of the users. It passes the cache by.
 func (s *Stores) mergedInto(ctx context.Context, users ...string) (merges, error) {
@@ -67,10 +57,11 @@ func (s *Stores) recordMerge(ctx context.Context, merge ingest.Removal) error {
 	if err != nil {
 		return err
 	}
-	merged[userHash(from)] = max(merged[userHash(from)], merge.Time.UnixMilli())
+	hash := ranking.UserHash(from)
+	merged[hash] = max(merged[hash], merge.Time.UnixMilli())
 	var list ranking.List
-	for hash, millis := range merged {
-		list.Entries = append(list.Entries, ranking.Entry{ID: hash, Score: float64(millis)})
+	for id, millis := range merged {
+		list.Entries = append(list.Entries, ranking.Entry{ID: id, Score: float64(millis)})
 	}
 	slices.SortFunc(list.Entries, ranking.Compare)
 	// A shared store may take only part of a write, so the old list goes once the new one is there.

@@ -17,9 +17,6 @@ const (
 // Bookmark is stored among the lists, but holds how far a stream has been read.
 const Bookmark = "bookmark"
 
-// MergedPrefix begins the name of a list of the users who were merged into another.
-const MergedPrefix = "#merged/"
-
 // Shards is the number of lists that a counter's top list is split into.
 const Shards = 32
 

@@ -16,11 +16,14 @@ import (
 // ReadEvents is [Store.Events] for the store in dir, which another process may have open. It yields
 // every event that was stored before the reading began. It takes no lock and writes nothing to dir,
 // so a store of an earlier release stays as it is.
+//
+// What a user did before they were merged into another stays apart, under a made-up id, since
+// they may have been in other arms of experiments.
 func ReadEvents(ctx context.Context, dir string) iter.Seq2[ingest.Event, error] {
 	return func(yield func(ingest.Event, error) bool) {
 		wanted := true
 		err := readMirror(ctx, dir, func(s *Store) error {
-			for e, err := range s.Events(ctx) {
+			for e, err := range s.ledger.UnmergedEvents(ctx) {
 				if err != nil {
 					return err
 				}

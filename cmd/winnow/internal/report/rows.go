@@ -12,6 +12,7 @@ import (
 
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/ingest/files"
+	"github.com/winnowfeed/winnow/internal/ranking"
 	"github.com/winnowfeed/winnow/pipeline/experiment/exposure"
 )
 
@@ -43,7 +44,8 @@ type row struct {
 func sortByUser(ctx context.Context, rows iter.Seq2[row, error]) (*files.Sorted, error) {
 	return files.Sort(ctx, func(yield func(ingest.Event, error) bool) {
 		for r, err := range rows {
-			carrier := ingest.Event{User: r.User, Time: time.Unix(int64(xxhash.Sum64String(r.User)>>2), 0)}
+			user := ranking.UserKey(r.User) // The store has no other id for a visitor who has been merged.
+			carrier := ingest.Event{User: user, Time: time.Unix(int64(xxhash.Sum64String(user)>>2), 0)}
 			if err == nil {
 				carrier.Item, err = sonic.MarshalString(&r)
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/internal/attr"
+	names "github.com/winnowfeed/winnow/internal/ranking"
 	"github.com/winnowfeed/winnow/internal/ranking/schedule"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
@@ -37,6 +38,21 @@ func sequence[T any](produce func(emit func(T) error) error) iter.Seq2[T, error]
 
 // Events yields the log in order. Each event has the identity that it was counted under.
 func (l *Ledger) Events(ctx context.Context) iter.Seq2[ingest.Event, error] {
+	return l.events(ctx, func(r *record) string { return r.user })
+}
+
+// UnmergedEvents is [Ledger.Events], but the events of a user who has been merged into another
+// have the made-up id of [names.MergedName].
+func (l *Ledger) UnmergedEvents(ctx context.Context) iter.Seq2[ingest.Event, error] {
+	return l.events(ctx, func(r *record) string {
+		if r.sentBy != 0 {
+			return names.MergedName(r.sentBy)
+		}
+		return r.user
+	})
+}
+
+func (l *Ledger) events(ctx context.Context, userOf func(*record) string) iter.Seq2[ingest.Event, error] {
 	return sequence(func(emit func(ingest.Event) error) error {
 		s := l.current.Load()
 		var start, end uint64
@@ -46,7 +62,7 @@ func (l *Ledger) Events(ctx context.Context) iter.Seq2[ingest.Event, error] {
 			for i := 0; i < len(b.records) && err == nil; i++ {
 				r := &b.records[i]
 				e, place := r.event(texts[i]), fmt.Sprintf("%d-%d-%d", b.position, i, r.millis)
-				if r.unkeyed {
+				if e.User = userOf(r); r.unkeyed {
 					e.ID = "logged-" + place // Otherwise two such events could be taken for one.
 				}
 				if r.erased { // The event still counts, but for a user who has no other.

@@ -11,6 +11,7 @@ import (
 	"github.com/winnowfeed/winnow/ingest"
 	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/internal/wire"
+	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 )
 
@@ -32,6 +33,8 @@ type record struct {
 	// do for most events that came without an id.
 	id     string
 	millis int64
+	// sentBy is the hash of the user whom the event named, if they have been merged since, or else 0.
+	sentBy pipeline.ID
 	value  float64
 	item   uint32
 
@@ -73,6 +76,7 @@ const (
 	hasValue
 	isUnkeyed
 	isErased
+	isMerged
 )
 
 func bitIf(condition bool, bit byte) byte {
@@ -88,7 +92,7 @@ func appendBlock(dst []byte, records []record) []byte {
 	for i := range records {
 		r := &records[i]
 		flags := bitIf(r.user != last.user, newUser) | bitIf(r.action != last.action, newAction) | bitIf(r.id != "", hasID) |
-			bitIf(r.hasValue, hasValue) | bitIf(r.unkeyed, isUnkeyed) | bitIf(r.erased, isErased)
+			bitIf(r.hasValue, hasValue) | bitIf(r.unkeyed, isUnkeyed) | bitIf(r.erased, isErased) | bitIf(r.sentBy != 0, isMerged)
 		dst = binary.AppendVarint(binary.AppendUvarint(append(dst, flags), uint64(r.item)), r.millis-last.millis)
 		if flags&newUser != 0 {
 			dst = wire.AppendString(dst, r.user)
@@ -101,6 +105,9 @@ func appendBlock(dst []byte, records []record) []byte {
 		}
 		if r.hasValue {
 			dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(r.value))
+		}
+		if flags&isMerged != 0 {
+			dst = binary.LittleEndian.AppendUint64(dst, uint64(r.sentBy))
 		}
 		last = r
 	}
@@ -133,6 +140,9 @@ func (b *block) decode(position uint64, value []byte, items int) error {
 		}
 		if r.hasValue {
 			r.value = math.Float64frombits(in.Uint64())
+		}
+		if flags&isMerged != 0 {
+			r.sentBy = pipeline.ID(in.Uint64())
 		}
 		b.records = append(b.records, r)
 	}

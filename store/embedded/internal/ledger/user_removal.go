@@ -9,6 +9,7 @@ import (
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/ingest"
+	names "github.com/winnowfeed/winnow/internal/ranking"
 	"github.com/winnowfeed/winnow/pipeline"
 	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 	"github.com/winnowfeed/winnow/store/embedded/internal/kv"
@@ -216,8 +217,11 @@ func (r *removal) rewriteLog(ctx context.Context, b *kv.Batch) error {
 // goes to nobody loses its key too, since a caller's event id may have the user's in it. Its
 // marker stays, so that a repeat is still known.
 func (r *record) giveTo(heir, key string) {
+	if r.sentBy == 0 {
+		r.sentBy = names.UserHash(r.user)
+	}
 	if r.user, r.id = heir, key; heir == "" {
-		r.id, r.unkeyed, r.erased = "", true, true
+		r.id, r.sentBy, r.unkeyed, r.erased = "", 0, true, true
 	}
 }
 
