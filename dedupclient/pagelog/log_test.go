@@ -91,6 +91,17 @@ func TestAPageIsFoundAsItWasServed(t *testing.T) {
 	}
 }
 
+func TestPagesOfOneMillisecondKeepTheirOrder(t *testing.T) {
+	r := newReplica(t, newStore(t), 0)
+	r.now = r.now.Truncate(time.Millisecond)
+	for _, id := range strings.Fields("a b c d e f") {
+		r.serve("home", pipeline.Request{User: "ann", ID: id})
+		r.now = r.now.Add(199 * time.Microsecond)
+	}
+	r.want(pagelog.Query{User: "ann"}, "ann/home/f", "ann/home/e", "ann/home/d", "ann/home/c", "ann/home/b", "ann/home/a")
+	r.want(pagelog.Query{User: "ann", Limit: 2}, "ann/home/f", "ann/home/e")
+}
+
 func TestFindByUserOrRequest(t *testing.T) {
 	store := newStore(t)
 	r, other := newReplica(t, store, 0), newReplica(t, store, 0)
