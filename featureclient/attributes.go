@@ -90,11 +90,6 @@ func (c *Client) readAttributes(ctx context.Context, source rowSource, entity st
 		if err != nil {
 			return fmt.Errorf("attributes of %s %d: %w", entity, ids[i], err)
 		}
-		// A deletion empties an item's row, and a filter may then let the item pass. So the
-		// schedule is read again before the page goes out.
-		if entity == Item && len(row) <= 1 {
-			c.schedule.Store(&scheduleSlot{})
-		}
 		for j, d := range columns {
 			switch {
 			case d.Name == Catalogued && entity == Item:

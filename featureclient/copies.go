@@ -121,7 +121,7 @@ func (c *Client) fillCopies(ctx context.Context, l *load) error {
 		l.rows[i] = &row{rest: &rest{stored: &storedCopy{span: l.asOf.span}}}
 	}
 	if l.view.holds == attributeCopies {
-		return c.store.ReadAttributes(ctx, l.view.entity, l.ids, func(i int, row []byte) error {
+		return c.storedRows().ReadAttributes(ctx, l.view.entity, l.ids, func(i int, row []byte) error {
 			l.rows[i].rest.stored.data = bytes.Clone(row)
 			return nil
 		})

@@ -135,7 +135,7 @@ func (f *follower) poll() (_ any, err error) {
 		c.forgetRowsAndLists()
 	case changes.Logged:
 		// Rows that were read with no log expire by themselves. Only the loads under way must go.
-		c.rows.forgetWhere(func(*row) bool { return false })
+		c.rows.disownLoads()
 	}
 	f.last.Store(&poll{began: began, logged: changes.Logged})
 	if wasFollowing && !changes.Logged {

@@ -3,11 +3,14 @@ package featureclient_test
 import (
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/winnowfeed/winnow/featureclient"
 	"github.com/winnowfeed/winnow/internal/manifest"
@@ -130,6 +133,39 @@ func TestTopListsAreRescoredBehindRequestsWithNoLog(t *testing.T) {
 	})
 }
 
+// A rankingStore has a writer that sends the top lists of each minute two seconds into it.
+type rankingStore struct{ *stillStore }
+
+func (s rankingStore) ReadLists(ctx context.Context, names []string) ([][]byte, error) {
+	lists, err := s.stillStore.ReadLists(ctx, names)
+	written := time.Now().Add(-2 * time.Second)
+	for i, name := range names {
+		if strings.HasSuffix(name, "/00") {
+			lists[i] = ranking.List{Minute: tile.Minute(written), Entries: []featureclient.Entry{{ID: 1, Score: s.want(written)}}}.Encode()
+		}
+	}
+	return lists, err
+}
+
+func TestTopListsThatTheWriterKeepsCurrentAreNotRescored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := rankingStore{newStillStore()}
+		time.Sleep(30 * time.Second)
+		c := must(featureclient.New(store, store.schema))
+		for range 5 * 60 {
+			for entry := range must(c.Top(t.Context(), "views_1h", time.Now())) {
+				if entry.Score != store.want(time.Now()) && entry.Score != store.want(time.Now().Add(-10*time.Second)) {
+					t.Fatalf("the score is %v at %v", entry.Score, time.Now())
+				}
+			}
+			time.Sleep(time.Second)
+		}
+		if reads := store.tileReads.Load(); reads != 0 {
+			t.Errorf("tiles were read %d times", reads)
+		}
+	})
+}
+
 func TestALogThatCannotBeReadBoundsTheStaleness(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &loggedStore{stillStore: newStillStore()}
@@ -149,6 +185,62 @@ func TestALogThatCannotBeReadBoundsTheStaleness(t *testing.T) {
 		check(read())
 		if reads := store.tileReads.Load(); reads != 1 {
 			t.Errorf("the item was read %d times, though the log had no gap", reads)
+		}
+		time.Sleep(2 * time.Minute)
+	})
+}
+
+// A shrinkingStore drops its one counter, and tells of that in the next stretch of its log.
+type shrinkingStore struct {
+	*loggedStore
+	dropped atomic.Bool
+	change  chan featureclient.Changes
+}
+
+func (s *shrinkingStore) ReadLists(ctx context.Context, names []string) ([][]byte, error) {
+	if s.dropped.Load() && names[0] == manifest.Name {
+		return [][]byte{(&manifest.Manifest{}).Encode()}, nil
+	}
+	return s.loggedStore.ReadLists(ctx, names)
+}
+
+func (s *shrinkingStore) Follow() func(context.Context) (featureclient.Changes, error) {
+	return func(context.Context) (featureclient.Changes, error) {
+		time.Sleep(stillDelay)
+		select {
+		case changes := <-s.change:
+			return changes, nil
+		default:
+			return featureclient.Changes{Logged: true}, nil
+		}
+	}
+}
+
+func (s *shrinkingStore) dropCounter(item pipeline.ID) {
+	emptied := featureclient.ChangedTiles{Entity: featureclient.Item, ID: item, Stamp: 2}
+	for _, size := range s.manifest().Tiles[featureclient.Item].Sizes {
+		for minute := s.start - 120; minute < s.start; minute++ {
+			emptied.Tiles, emptied.Rows = append(emptied.Tiles, tile.At(size, minute)), append(emptied.Rows, nil)
+		}
+	}
+	s.dropped.Store(true)
+	s.change <- featureclient.Changes{Logged: true, Tiles: []featureclient.ChangedTiles{emptied}, Lists: []uint64{xxhash.Sum64String(manifest.Name)}}
+}
+
+func TestADroppedCounterIsMissingAndNeverZero(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &shrinkingStore{loggedStore: &loggedStore{stillStore: newStillStore()}, change: make(chan featureclient.Changes)}
+		c := must(featureclient.New(store, store.schema))
+		read := func() float64 {
+			views := pipeline.Data{Name: "views_1h"}
+			check(c.Read(t.Context(), featureclient.Item, sequence(1, 1), time.Now(), &views))
+			return views.Floats[0]
+		}
+		before := read()
+		store.dropCounter(1)
+		synctest.Wait()
+		if after := read(); before != 60 || !math.IsNaN(after) {
+			t.Errorf("got %v and then %v, want 60 and then a missing value", before, after)
 		}
 		time.Sleep(2 * time.Minute)
 	})

@@ -34,12 +34,19 @@ func (c *Client) describe(ctx context.Context) (*manifest.Manifest, error) {
 // behind does work in the background, for later callers. Nobody hears of its failure.
 func behind(ctx context.Context, work func(context.Context) error) {
 	go func() {
-		var err error
+		_, _ = detached(ctx, func(ctx context.Context) (any, error) { return nil, work(ctx) })()
+	}()
+}
+
+// detached returns work as a function that many callers can share. It has a timeout of its own
+// in place of the end of ctx, and a panic in it is an error, since it runs on its own goroutine.
+func detached(ctx context.Context, work func(context.Context) (any, error)) func() (any, error) {
+	return func() (_ any, err error) {
 		defer pipeline.Recover(&err)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), loadTimeout)
 		defer cancel()
-		err = work(ctx)
-	}()
+		return work(ctx)
+	}
 }
 
 // loadManifest reads the manifest, and caches it unless slot has been replaced meanwhile.

@@ -84,6 +84,17 @@ func (c *listCache) get(names []string, into []*cachedList, now time.Duration) (
 	return misses
 }
 
+// missAll is get for lists that are to be loaded whether or not they are cached.
+func (c *listCache) missAll(names []string) []miss {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	misses := make([]miss, len(names))
+	for i, name := range names {
+		misses[i] = miss{i, *c.version(xxhash.Sum64String(name))}
+	}
+	return misses
+}
+
 // put caches the lists that were loaded for misses. If the log is followed, a built-in list that
 // it has not named meanwhile needs no lease.
 func (c *listCache) put(lists []*cachedList, misses []miss, followed bool) {

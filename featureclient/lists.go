@@ -108,12 +108,9 @@ func (c *Client) load(ctx context.Context, names []string, into []*cachedList) e
 		needed = needed || into[m.index] == nil
 	}
 	names = slices.Clone(names)
-	done := c.flights.DoChan(string(key), func() (_ any, err error) {
-		defer pipeline.Recover(&err)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), loadTimeout)
-		defer cancel()
+	done := c.flights.DoChan(string(key), detached(ctx, func(ctx context.Context) (any, error) {
 		return c.readLists(ctx, names, misses)
-	})
+	}))
 	if !needed {
 		return nil // it only renews them
 	}

@@ -126,7 +126,7 @@ func (c *Client) fill(ctx context.Context, l *load) (err error) {
 	if l.view.holds != finishedRows {
 		return c.fillCopies(ctx, l)
 	}
-	var source rowSource = c.store
+	var source rowSource = c.storedRows()
 	if l.followed {
 		source = copies{c, l.at}
 	}

@@ -117,6 +117,16 @@ func (c *rowCache) forgetWhere(outdated func(*row) bool) {
 	}
 }
 
+// disownLoads keeps every load under way from caching its rows.
+func (c *rowCache) disownLoads() {
+	for i := range c.shards {
+		s := &c.shards[i]
+		s.mu.Lock()
+		clear(s.loading)
+		s.mu.Unlock()
+	}
+}
+
 func (c *rowCache) forgetAll() {
 	for i := range c.shards {
 		s := &c.shards[i]

@@ -107,7 +107,8 @@ func (n *counter) current(stored []*cachedList, first, now int64, into [][]Entry
 // minute are scored again from tiles, and one caller does that work for all.
 //
 // When a new minute begins under steady reading, the scores of the last are within the staleness
-// for a little longer. They serve while the work is done in the background.
+// for a little longer. They serve while the work is done in the background. That work starts late,
+// since the store's writer as a rule sends the new minute's lists first, and then there is none.
 func (c *Client) rescore(ctx context.Context, name string, stored []*cachedList, at time.Time, into [][]Entry) error {
 	n, now := c.counters[feature{Item, name}], tile.Minute(at)
 	if last := n.lastRanked.Swap(at.UnixMilli()); tile.Minute(time.UnixMilli(last)) != now {
@@ -117,16 +118,12 @@ func (c *Client) rescore(ctx context.Context, name string, stored []*cachedList,
 		return nil
 	}
 	steady := !c.exclusive && at.Sub(time.UnixMilli(n.rankedBefore.Load())).Abs() < c.staleness
-	if steady && len(n.current(stored, tile.Minute(at.Add(-c.staleness)), now, into)) == 0 {
-		select {
-		case n.rescoring <- struct{}{}:
-			stored := slices.Clone(stored)
-			behind(ctx, func(ctx context.Context) error {
-				defer func() { <-n.rescoring }()
-				return c.scoreAgain(ctx, name, stored, at, make([][]Entry, len(stored)))
-			})
-		default: // Another caller has begun.
-		}
+	within := func(age time.Duration) bool { return len(n.current(stored, tile.Minute(at.Add(-age)), now, into)) == 0 }
+	if steady && within(c.staleness/3) {
+		return nil
+	}
+	if steady && within(c.staleness) {
+		c.rescoreBehind(ctx, name, at)
 		return nil
 	}
 	select {
@@ -135,6 +132,24 @@ func (c *Client) rescore(ctx context.Context, name string, stored []*cachedList,
 		return c.scoreAgain(ctx, name, stored, at, into)
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+// rescoreBehind reads a counter's lists again in the background, and scores those that are still
+// of an earlier minute.
+func (c *Client) rescoreBehind(ctx context.Context, name string, at time.Time) {
+	n := c.counters[feature{Item, name}]
+	select {
+	case n.rescoring <- struct{}{}:
+		behind(ctx, func(ctx context.Context) error {
+			defer func() { <-n.rescoring }()
+			stored, err := c.readLists(ctx, n.shards, c.lists.missAll(n.shards))
+			if err != nil {
+				return err
+			}
+			return c.scoreAgain(ctx, name, stored, at, make([][]Entry, len(stored)))
+		})
+	default: // Another caller has begun.
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/winnowfeed/winnow/internal/ranking/schedule"
+	"github.com/winnowfeed/winnow/internal/tile"
 	"github.com/winnowfeed/winnow/pipeline"
 )
 
@@ -90,10 +91,7 @@ func (c *Client) loadSchedule(ctx context.Context, slot *scheduleSlot, fresh tim
 	if !c.exclusive {
 		key = strconv.FormatInt(int64(began/max(fresh/2, 1)), 10)
 	}
-	return slot.loads.DoChan(key, func() (_ any, err error) {
-		defer pipeline.Recover(&err)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), loadTimeout)
-		defer cancel()
+	return slot.loads.DoChan(key, detached(ctx, func(ctx context.Context) (any, error) {
 		last := c.lastSchedule.Load()
 		snapshot, err := schedule.Load(ctx, c.store, last)
 		if err == nil && last != nil && !snapshot.Equal(last) {
@@ -110,5 +108,26 @@ func (c *Client) loadSchedule(ctx context.Context, slot *scheduleSlot, fresh tim
 				return snapshot, nil
 			}
 		}
+	}))
+}
+
+// storedRows is the [rowSource] that asks the store.
+type storedRows struct {
+	tile.Source
+	client *connection
+}
+
+func (c *connection) storedRows() storedRows { return storedRows{c.store, c} }
+
+// ReadAttributes also watches for items that another process has deleted. A deletion empties an
+// item's row, and a filter may then let the item pass. So the schedule is read again before the
+// page goes out.
+func (s storedRows) ReadAttributes(ctx context.Context, entity string, ids []pipeline.ID, yield func(id int, row []byte) error) error {
+	c := s.client
+	return c.store.ReadAttributes(ctx, entity, ids, func(i int, row []byte) error {
+		if entity == Item && len(row) <= 1 && !c.exclusive {
+			c.schedule.Store(&scheduleSlot{})
+		}
+		return yield(i, row)
 	})
 }
