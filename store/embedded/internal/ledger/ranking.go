@@ -33,6 +33,9 @@ type ranking struct {
 	complete bool
 	depth    int // how long order may grow
 	moves    int // how often order has changed since it was read
+	shifted  int // how many entries changes have shifted since order was made
+	// shelf is a longer order that has been put aside, or nil.
+	shelf *shelf
 	// version changes whenever order may have.
 	version uint64
 }
@@ -80,6 +83,9 @@ func (r *ranking) set(c *catalogue, item uint32, score float64) {
 
 // reorder moves an item whose score has changed.
 func (r *ranking) reorder(c *catalogue, item uint32, was, score float64) {
+	if was != score && r.shelf != nil {
+		r.shelf.changed.add(item)
+	}
 	if was == score || len(r.order) == 0 && !r.complete {
 		return
 	}
@@ -94,17 +100,22 @@ func (r *ranking) reorder(c *catalogue, item uint32, was, score float64) {
 		r.order, r.complete = r.order[:0], false // Nobody is reading, so one sort later is cheaper.
 		return
 	}
+	source, target := len(r.order), len(r.order)
 	switch {
 	case leaves && enters:
-		r.move(r.position(from), r.position(to), ranked{to, item})
+		source, target = r.position(from), r.position(to)
+		r.move(source, target, ranked{to, item})
 	case leaves:
-		at := r.position(from)
-		r.order = slices.Delete(r.order, at, at+1)
+		source = r.position(from)
+		r.order = slices.Delete(r.order, source, source+1)
 	default:
-		if r.order = slices.Insert(r.order, r.position(to), ranked{to, item}); len(r.order) > r.depth {
+		target = r.position(to)
+		if r.order = slices.Insert(r.order, target, ranked{to, item}); len(r.order) > r.depth {
 			r.order, r.complete = r.order[:r.depth], false
 		}
 	}
+	r.shifted += max(source-target, target-source)
+	r.shelveIfCostly()
 }
 
 // within reports whether an entry belongs in the part that is in order.
@@ -139,6 +150,9 @@ func (r *ranking) move(from, before int, e ranked) {
 // best returns the best n items in order, or all if there are fewer. The slice is valid until
 // the ranking next changes.
 func (r *ranking) best(c *catalogue, n int) []ranked {
+	if r.shelf != nil && n > leastDepth {
+		r.unshelve(c)
+	}
 	if r.moves = 0; len(r.order) < n && !r.complete {
 		r.sort(c, max(2*n, leastDepth))
 	}
@@ -147,7 +161,7 @@ func (r *ranking) best(c *catalogue, n int) []ranked {
 
 // sort finds the best items in one pass, by keeping those that beat the worst kept so far.
 func (r *ranking) sort(c *catalogue, depth int) {
-	r.order, r.complete, r.depth = r.order[:0], true, depth
+	r.order, r.complete, r.depth, r.shifted = r.order[:0], true, depth, 0
 	r.version++
 	var worst featureclient.Entry
 	cut := func() {

@@ -78,6 +78,8 @@ func (b *itemBits) add(item uint32) {
 	(*b)[item/8] |= 1 << (item % 8)
 }
 
+func (b itemBits) has(item uint32) bool { return int(item/8) < len(b) && b[item/8]>>(item%8)&1 == 1 }
+
 // all yields the items in order.
 func (b itemBits) all(yield func(uint32) bool) {
 	for i, bits := range b {
