@@ -91,7 +91,7 @@ func (c *Consumer) store(ctx context.Context, records []*kgo.Record) error {
 	if err != nil {
 		return err
 	}
-	b := batch{dead: map[*kgo.Record]error{}}
+	b := batch{events: make([]ingest.Event, 0, len(records)), dead: map[*kgo.Record]error{}}
 	next := c.place()
 	next.Next = maps.Clone(next.Next)
 	for _, r := range records {

@@ -26,7 +26,7 @@ const (
 
 	// lull is how long the topic must be quiet before the changes that were put off are sent.
 	lull = 500 * time.Millisecond
-	// backlog is the number of unread records from which all changes are put off.
+	// backlog is the number of records, unread or in hand, from which all changes are put off.
 	backlog = 10_000
 
 	surveyEvery = 2 * time.Second
@@ -148,7 +148,7 @@ func (c *Consumer) storeUntilLull(ctx context.Context) error {
 	for records := c.poll(ctx); len(records) > 0 && ctx.Err() == nil; {
 		c.showStored()
 		c.setTaken(time.Now())
-		if err := c.deferChanges(ctx, c.deferral()); err != nil {
+		if err := c.deferChanges(ctx, c.deferral(len(records))); err != nil {
 			return err
 		}
 		if err := c.storeAll(ctx, records); err != nil {
@@ -169,9 +169,10 @@ func (c *Consumer) storeUntilLull(ctx context.Context) error {
 }
 
 // deferral says what may wait. Behind a backlog that is everything, since catching up sooner does
-// more for freshness than sending each batch would.
-func (c *Consumer) deferral() ingest.Deferral {
-	var unread int64
+// more for freshness than sending each batch would. The records in hand count, or most rows
+// would be sent both before and after the last batch of a backlog.
+func (c *Consumer) deferral(inHand int) ingest.Deferral {
+	unread := int64(inHand)
 	for _, n := range c.unread {
 		unread += n
 	}

@@ -172,7 +172,9 @@ func (s *Store) inserts(rows []dedupclient.Row, now time.Time) []mutation {
 		partitions int // in the last request
 	)
 	most := min((len(rows)+fanOut-1)/fanOut, sharedPartitions)
-	for _, row := range slices.SortedFunc(slices.Values(rows), partition) {
+	rows = slices.Clone(rows)
+	slices.SortFunc(rows, partition)
+	for _, row := range rows {
 		h := s.histories[row.Kind]
 		left := h.ttl
 		if h.ttl > 0 {

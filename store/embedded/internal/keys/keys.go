@@ -6,6 +6,7 @@ package keys
 
 import (
 	"encoding/binary"
+	"strings"
 
 	"github.com/winnowfeed/winnow/dedupclient"
 	"github.com/winnowfeed/winnow/featureclient"
@@ -108,4 +109,12 @@ func List(dst []byte, name string) []byte { return append(append(dst, Lists), na
 // Tile is the key of a tile's row.
 func Tile(dst []byte, entity string, t featureclient.Tile, id pipeline.ID) []byte {
 	return Uint(Uint(Uint(Text(dst, Tiles, entity), uint64(t.Size)), uint64(t.Start)^signBit), uint64(id))
+}
+
+// CompareTexts orders texts as their keys from [Text] are ordered, which have the length first.
+func CompareTexts(a, b string) int {
+	if len(a) != len(b) {
+		return len(a) - len(b)
+	}
+	return strings.Compare(a, b)
 }

@@ -15,7 +15,7 @@ import (
 // unsent from memory to the disk, and the next publication reads them back.
 
 // mostArrears is how many checkpoints in a row may do that. It bounds the memory of that publication.
-const mostArrears = 10
+const mostArrears = 30
 
 // arrears are the stored form of [unsent], as it was at one checkpoint.
 type arrears struct {

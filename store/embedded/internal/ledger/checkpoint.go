@@ -151,12 +151,15 @@ func (s *state) storeItems(ctx context.Context, b *kv.Batch) error {
 }
 
 func (s *state) storeUsers(b *kv.Batch) {
-	users := slices.SortedFunc(maps.Keys(s.pending.users), func(a, b string) int {
-		return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) // Keys have the length first.
-	})
+	users := slices.AppendSeq(make([]string, 0, len(s.pending.users)), maps.Keys(s.pending.users))
+	slices.SortFunc(users, keys.CompareTexts)
+	changes := make([]*userChange, len(users))
+	for i, user := range users {
+		changes[i] = s.pending.users[user]
+	}
 	var value []byte
-	for _, user := range users {
-		if c := s.pending.users[user]; c.recentDirty {
+	for i, user := range users {
+		if c := changes[i]; c.recentDirty {
 			value = appendVisits(value[:0], 0, c.recent)
 			if key := keys.Text(b.Key, keys.Recent, user); len(c.recent) > 0 {
 				b.Set(key, value)
@@ -165,10 +168,10 @@ func (s *state) storeUsers(b *kv.Batch) {
 			}
 		}
 	}
-	for _, user := range users {
-		value = storeIndex(b, keys.Text(b.Key, keys.UserIndex, user), s.pending.users[user].blocks, value)
+	for i, user := range users {
+		value = storeIndex(b, keys.Text(b.Key, keys.UserIndex, user), changes[i].blocks, value)
 	}
-	for _, user := range users {
-		value = storeViews(b, user, s.pending.users[user], value)
+	for i, user := range users {
+		value = storeViews(b, user, changes[i], value)
 	}
 }

@@ -22,23 +22,25 @@ func (l *Ledger) ReadEntries(ctx context.Context, names []string, into [][]featu
 
 func (s *state) readEntries(ctx context.Context, names []string, into [][]featureclient.Entry) (others []int, err error) {
 	var (
-		items  []pipeline.ID
-		places []int
+		users                  []string
+		items                  []pipeline.ID
+		userPlaces, itemPlaces []int
 	)
 	for i, name := range names {
 		if user, ok := strings.CutPrefix(name, lists.RecentPrefix); ok {
-			if into[i], err = s.readRecent(ctx, user); err != nil {
-				return nil, err
-			}
+			users, userPlaces = append(users, user), append(userPlaces, i)
 		} else if item, ok := similarTo(name); ok {
-			items, places = append(items, item), append(places, i)
+			items, itemPlaces = append(items, item), append(itemPlaces, i)
 		} else if name == lists.Newest {
 			into[i] = s.newest()
 		} else {
 			others = append(others, i)
 		}
 	}
-	return others, s.readSimilar(ctx, items, func(i int, entries []featureclient.Entry) { into[places[i]] = entries })
+	if err := s.readRecent(ctx, users, func(i int, entries []featureclient.Entry) { into[userPlaces[i]] = entries }); err != nil {
+		return nil, err
+	}
+	return others, s.readSimilar(ctx, items, func(i int, entries []featureclient.Entry) { into[itemPlaces[i]] = entries })
 }
 
 // similarTo returns the item in the name of a similar list.

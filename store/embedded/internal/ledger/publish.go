@@ -12,6 +12,7 @@ import (
 	"github.com/winnowfeed/winnow/internal/manifest"
 	lists "github.com/winnowfeed/winnow/internal/ranking"
 	"github.com/winnowfeed/winnow/pipeline"
+	"github.com/winnowfeed/winnow/store/embedded/internal/keys"
 )
 
 // This file sends a shared store what has changed, in an order that is safe for its readers.
@@ -132,6 +133,7 @@ func (p *publication) addChangedRows(ctx context.Context) error {
 	for user := range u.users {
 		names = append(names, featureclient.RecentList(user))
 	}
+	slices.SortFunc(names, keys.CompareTexts) // They share a prefix, so this is the order of their users.
 	return inSteps(ctx, p.outbox, names, p.addLists)
 }
 

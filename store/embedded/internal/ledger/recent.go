@@ -64,6 +64,8 @@ func (s *state) loadRecent(ctx context.Context, records []record) error {
 	if len(users) == 0 {
 		return nil
 	}
+	slices.SortFunc(users, keys.CompareTexts)
+	users = slices.Compact(users)
 	stored := make([][]visit, len(users))
 	err := s.db.Lookup(ctx, len(users),
 		func(dst []byte, i int) []byte { return keys.Text(dst, keys.Recent, users[i]) },
@@ -180,42 +182,62 @@ func (c *catalogue) raise(recent []visit, i int, v visit) (at int) {
 	return at
 }
 
-// readRecent returns a user's recent list.
-func (s *state) readRecent(ctx context.Context, user string) (entries []featureclient.Entry, err error) {
-	fill := func(recent []visit) {
-		entries = slices.Grow(entries, len(recent))
-		for _, v := range recent {
-			entries = append(entries, featureclient.Entry{ID: s.items.id(v.item), Score: seconds(v.millis)})
+// readRecent passes the recent list of each user who has one to found.
+func (s *state) readRecent(ctx context.Context, users []string, found func(i int, entries []featureclient.Entry)) error {
+	pass := func(i int, recent []visit) {
+		if len(recent) == 0 {
+			return
 		}
-	}
-	fromPending := func(p *pending) bool {
-		c := p.users[user]
-		if c != nil && c.recentLoaded {
-			fill(c.recent)
+		entries := make([]featureclient.Entry, len(recent))
+		for j, v := range recent {
+			entries[j] = featureclient.Entry{ID: s.items.id(v.item), Score: seconds(v.millis)}
 		}
-		return c != nil && c.recentLoaded
+		found(i, entries)
 	}
-	var found bool
-	if s.locked(func() { found = fromPending(s.pending) }); found {
-		return entries, nil
+	passPending := func(i int, p *pending) bool {
+		c := p.users[users[i]]
+		if c == nil || !c.recentLoaded {
+			return false
+		}
+		pass(i, c.recent)
+		return true
+	}
+	var missing []int
+	s.locked(func() {
+		for i := range users {
+			if !passPending(i, s.pending) {
+				missing = append(missing, i)
+			}
+		}
+	})
+	if len(missing) == 0 {
+		return nil
 	}
 
-	var stored []byte
+	stored := make([][]byte, len(missing))
 	fetch := func(v kv.View) error {
-		value, err := v.Get(keys.Text(nil, keys.Recent, user))
-		stored = append(stored[:0], value...)
-		return err
+		var key []byte
+		for n, i := range missing {
+			key = keys.Text(key[:0], keys.Recent, users[i])
+			value, err := v.Get(key)
+			if err != nil {
+				return err
+			}
+			stored[n] = slices.Clone(value)
+		}
+		return nil
 	}
-	err = s.read(ctx, fetch, func(p *pending) error {
-		if fromPending(p) {
-			return nil
+	return s.read(ctx, fetch, func(p *pending) (err error) {
+		recent := make([]visit, 0, recentLength)
+		for n, i := range missing {
+			if passPending(i, p) {
+				continue
+			}
+			if recent, err = decodeVisits(recent[:0], stored[n], 0, len(s.items.dates)); err != nil {
+				return fmt.Errorf("recent list of user %q: %w", users[i], err)
+			}
+			pass(i, recent)
 		}
-		recent, err := decodeVisits(make([]visit, 0, recentLength), stored, 0, len(s.items.dates))
-		if err != nil {
-			return fmt.Errorf("recent list of user %q: %w", user, err)
-		}
-		fill(recent)
 		return nil
 	})
-	return entries, err
 }

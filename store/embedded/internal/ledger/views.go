@@ -88,7 +88,7 @@ func (s *state) shareViews(ctx context.Context, history ingest.History, records 
 		user string
 		kind dedupclient.Kind
 	}
-	views := map[owner][]dedupclient.View{}
+	views := make(map[owner][]dedupclient.View, len(records))
 	for i := range records {
 		r := &records[i]
 		for kind := dedupclient.Viewed; kind <= dedupclient.Ignored && !r.erased; kind++ {
@@ -97,7 +97,7 @@ func (s *state) shareViews(ctx context.Context, history ingest.History, records 
 			}
 		}
 	}
-	var rows []dedupclient.Row
+	rows := make([]dedupclient.Row, 0, len(views))
 	for key, own := range views {
 		slices.SortFunc(own, func(a, b dedupclient.View) int { return cmp.Compare(b.Millis, a.Millis) })
 		rows = dedupclient.AppendRows(rows, key.user, key.kind, own)

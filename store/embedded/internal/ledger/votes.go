@@ -123,10 +123,10 @@ func parsePageKey(key []byte) pageKey {
 	return pageKey{keys.TextAt(key, 1), binary.BigEndian.Uint32(key[len(key)-5:]), key[len(key)-1]}
 }
 
-// compare orders pages as their keys sort, which have the user's length first.
+// compare orders pages as their keys sort.
 func (k pageKey) compare(other pageKey) int {
 	if k.user != other.user {
-		return cmp.Or(cmp.Compare(len(k.user), len(other.user)), cmp.Compare(k.user, other.user))
+		return keys.CompareTexts(k.user, other.user)
 	}
 	return cmp.Or(cmp.Compare(k.table, other.table), cmp.Compare(k.page, other.page))
 }
