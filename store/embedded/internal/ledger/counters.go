@@ -121,6 +121,9 @@ func (s *state) addToRow(key rowKey, to []*series, r *record, effect effect) {
 		}
 	}
 	s.pending.bytes += cap(change.data) - before
+	if cached != nil {
+		s.rows.resize(key, cached.size())
+	}
 }
 
 // readRows passes the row of each id to visit, with the id's index. The mutex is held
@@ -165,16 +168,14 @@ func (s *state) readRows(ctx context.Context, e *entity, ids []pipeline.ID, visi
 				} else if c != nil {
 					added = c.data
 				}
-				r := scratch
-				if len(value)+len(added) >= cachedRowBytes && p == s.pending {
-					r = &row{}
-				}
-				if err := r.decode(value, added); err != nil {
+				if err := scratch.decode(value, added); err != nil {
 					return fmt.Errorf("counters of %s %d: %w", e.Name, ids[i], err)
 				}
-				if visit(i, r); r != scratch {
-					s.rows.put(key, r, 2*r.size()) // It has room to grow until a sweep clears the cache.
+				if len(value)+len(added) >= cachedRowBytes && p == s.pending {
+					kept := scratch.clone()
+					s.rows.put(key, kept, kept.size())
 				}
+				visit(i, scratch)
 			}
 			return nil
 		}

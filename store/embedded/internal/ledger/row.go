@@ -120,21 +120,56 @@ func (t *timeline) before(i int) (count int64, sum tile.Sum) {
 
 func (t *timeline) add(minute int32, c cell) {
 	at := t.search(int64(minute))
-	if at == len(t.minutes) || t.minutes[at] != minute {
+	if !t.has(at, minute) {
 		count, sum := t.before(at)
-		t.minutes, t.counts = slices.Insert(t.minutes, at, minute), slices.Insert(t.counts, at, count)
-		if t.valued() {
-			t.values = slices.Insert(t.values, at, values{sum, math.Inf(1), math.Inf(-1)})
-		}
+		t.insert(at, minute, count, sum)
 	}
-	for i := at; i < len(t.counts); i++ {
-		t.counts[i] += c.count
+	t.addAt(at, c)
+	for i := at + 1; i < len(t.minutes); i++ {
+		t.addTotals(i, c.count, c.sum)
 	}
+}
+
+// gather is add for a timeline that is being decoded. Each of its minutes holds only its own events
+// until [timeline.accumulate], so a change to an early one need not touch all the later ones.
+func (t *timeline) gather(minute int32, c cell) {
+	at := t.search(int64(minute))
+	if !t.has(at, minute) {
+		t.insert(at, minute, 0, tile.Sum{})
+	}
+	t.addAt(at, c)
+}
+
+// accumulate turns what has been gathered into running totals.
+func (t *timeline) accumulate() {
+	for i := 1; i < len(t.minutes); i++ {
+		count, sum := t.before(i)
+		t.addTotals(i, count, sum)
+	}
+}
+
+func (t *timeline) has(at int, minute int32) bool {
+	return at < len(t.minutes) && t.minutes[at] == minute
+}
+
+func (t *timeline) insert(at int, minute int32, count int64, sum tile.Sum) {
+	t.minutes, t.counts = slices.Insert(t.minutes, at, minute), slices.Insert(t.counts, at, count)
+	if t.valued() {
+		t.values = slices.Insert(t.values, at, values{sum, math.Inf(1), math.Inf(-1)})
+	}
+}
+
+func (t *timeline) addAt(at int, c cell) {
+	t.addTotals(at, c.count, c.sum)
 	if t.valued() {
 		t.values[at].min, t.values[at].max = min(t.values[at].min, c.min), max(t.values[at].max, c.max)
-		for i := at; i < len(t.values); i++ {
-			t.values[i].sum = t.values[i].sum.Plus(c.sum)
-		}
+	}
+}
+
+func (t *timeline) addTotals(at int, count int64, sum tile.Sum) {
+	t.counts[at] += count
+	if t.valued() {
+		t.values[at].sum = t.values[at].sum.Plus(sum)
 	}
 }
 
@@ -173,6 +208,16 @@ func (r *row) size() int {
 	return size
 }
 
+// clone returns a copy that has no spare memory.
+func (r *row) clone() *row {
+	timelines := slices.Clone(r.timelines)
+	for i := range timelines {
+		t := &timelines[i]
+		t.minutes, t.counts, t.values = slices.Clone(t.minutes), slices.Clone(t.counts), slices.Clone(t.values)
+	}
+	return &row{timelines}
+}
+
 // decode replaces r with the sum of the stored parts, and reuses its memory.
 func (r *row) decode(parts ...[]byte) error {
 	r.timelines = r.timelines[:0]
@@ -190,12 +235,15 @@ func (r *row) decode(parts ...[]byte) error {
 				if shape == withExtremes {
 					c.min, c.max = math.Float64frombits(in.Uint64()), math.Float64frombits(in.Uint64())
 				}
-				t.add(int32(minute), c)
+				t.gather(int32(minute), c)
 			}
 		}
 		if err := in.Err(); err != nil {
 			return err
 		}
+	}
+	for i := range r.timelines {
+		r.timelines[i].accumulate()
 	}
 	return nil
 }
