@@ -157,13 +157,10 @@ func (c *Client) readLists(ctx context.Context, names []string, misses []miss) (
 // PutList replaces a list of the caller's own, such as a nightly job's picks. Items
 // may come in any order, and one that repeats keeps its best score. The names
 // "newest" and "manifest", and those that begin "top/", "recent/", "similar/",
-// "#by/" or "#set/", are refused.
+// "#by/", "#set/" or "#merged/", are refused.
 func (c *Client) PutList(ctx context.Context, name string, items []Scored) error {
-	if err := pipeline.CheckID(name); err != nil {
+	if err := CheckListName(name); err != nil {
 		return fmt.Errorf("%w: list name %w", pipeline.ErrInvalid, err)
-	}
-	if reserved(name) {
-		return fmt.Errorf("%w: list name %q is reserved for a built-in list", pipeline.ErrInvalid, name)
 	}
 	if len(items) > MaxListLength {
 		return fmt.Errorf("%w: list %q has %d items, over the limit of %d", pipeline.ErrInvalid, name, len(items), MaxListLength)
