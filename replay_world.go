@@ -96,6 +96,8 @@ func (w *replayWorld) expect(ctx context.Context, updates []*files.Update) ([]re
 
 func (w *replayWorld) SetClock(now time.Time) { w.clock.Store(&now) }
 
+func (w *replayWorld) EmptyCaches() { w.stores.features.Invalidate() }
+
 func (w *replayWorld) now() time.Time { return *w.clock.Load() }
 
 func (w *replayWorld) buildFeed(ctx context.Context, plan feedPlan, jobs *factory.Jobs) (*pipeline.Pipeline, error) {
@@ -121,8 +123,7 @@ func (w *replayWorld) mostPopular(feed *pipeline.Pipeline) (*pipeline.Pipeline, 
 	return pipeline.Config{Timeout: replayTimeout, Params: settings}.New("most_popular", list...)
 }
 
-// repeatable returns feed in a form whose results depend on neither the machine's speed nor
-// the requests that ran before.
+// repeatable returns feed in a form whose results do not depend on the machine's speed.
 func (w *replayWorld) repeatable(feed *pipeline.Pipeline) pipeline.Runner {
 	noTimeouts := pipeline.Params{}
 	for _, param := range feed.Params() {
@@ -148,6 +149,5 @@ func (r repeatableFeed) Run(ctx context.Context, req pipeline.Request) (*pipelin
 	maps.Copy(params, req.Params)
 	maps.Copy(params, r.noTimeouts)
 	req.Params = params
-	r.world.stores.features.Invalidate() // Otherwise one arm's reads would be cached for the next.
 	return r.feed.Run(ctx, req)
 }

@@ -23,6 +23,9 @@ const PageSize = 20
 const (
 	eventBatch = 20_000
 	itemBatch  = 2_000
+	// coldRequests bounds the requests that start with empty caches, so that their rows read can
+	// be counted. They cost several times what the others do.
+	coldRequests = 1000
 )
 
 // A World is a store that starts empty, and whose clock the replay sets.
@@ -30,6 +33,8 @@ type World interface {
 	pipeline.Namer
 	// SetClock never sets it back.
 	SetClock(now time.Time)
+	// EmptyCaches makes the next request read all that it needs from the store.
+	EmptyCaches()
 	PutItems(ctx context.Context, items []ingest.Item) error
 	Write(ctx context.Context, events []ingest.Event) (ingest.Result, error)
 }
@@ -76,6 +81,9 @@ func (r *Replay) Run(ctx context.Context) (*Result, error) {
 	s, err := r.newSession(ctx)
 	if err != nil {
 		return nil, err
+	}
+	for _, v := range sample(s.visits, coldRequests) {
+		v.cold = true
 	}
 	// The trending baseline needs only the plan, so it runs beside the feed.
 	var trend Trend
@@ -257,6 +265,9 @@ func (s *session) fill(now time.Time) error {
 
 func (s *session) ask(ctx context.Context, v *visit, req pipeline.Request) error {
 	judge := func(t *tally, feed pipeline.Runner, req pipeline.Request) (*pipeline.Page, error) {
+		if v.cold {
+			s.World.EmptyCaches()
+		}
 		page, err := feed.Run(ctx, req)
 		if err == nil {
 			t.addPage(v, page, s.viewed[v.user])

@@ -95,7 +95,8 @@ const (
 	recall
 	shown
 	repeated
-	rowsRead
+	cold     // requests
+	rowsRead // by those
 	sumCount
 )
 
@@ -120,7 +121,10 @@ func idsOf(page *pipeline.Page) []pipeline.ID {
 
 func (t *tally) addPage(v *visit, page *pipeline.Page, viewed idSet) {
 	t.add(v, idsOf(page), viewed)
-	t.users[v.user][rowsRead] += float64(page.RowsRead)
+	if v.cold {
+		t.users[v.user][rowsRead] += float64(page.RowsRead)
+		t.users[v.user][cold]++
+	}
 	for _, stage := range page.Degraded {
 		t.degraded[stage]++
 	}
@@ -160,7 +164,7 @@ func (s *session) result() *Result {
 		sc, n := Score{Degraded: t.degraded, ndcgByUser: of(t, ndcg)}, of(t, requests)
 		sc.NDCG, sc.NDCGInterval, _ = ratio(of(t, ndcg), n)
 		sc.Recall, sc.RecallInterval, _ = ratio(of(t, recall), n)
-		sc.RowsRead, sc.RowsReadInterval, _ = ratio(of(t, rowsRead), n)
+		sc.RowsRead, sc.RowsReadInterval, _ = ratio(of(t, rowsRead), of(t, cold))
 		sc.Viewed, sc.ViewedInterval, _ = ratio(of(t, repeated), of(t, shown))
 		for id := range t.items {
 			if s.known[id] {

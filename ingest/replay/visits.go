@@ -74,6 +74,7 @@ type idSet = map[pipeline.ID]bool
 
 // A visit is one request, and its right answers.
 type visit struct {
+	cold   bool // whether its request starts with empty caches
 	user   string
 	start  time.Time
 	grades map[pipeline.ID]int // of the relevant items
