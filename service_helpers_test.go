@@ -22,7 +22,7 @@ import (
 // catalogueSize is how many items [stock] adds.
 const catalogueSize = 300
 
-func noError(t *testing.T, err error) {
+func noError(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -30,14 +30,14 @@ func noError(t *testing.T, err error) {
 }
 
 // saveFile replaces a file in one step, as a deployment does.
-func saveFile(t *testing.T, path, text string) {
+func saveFile(t testing.TB, path, text string) {
 	t.Helper()
 	noError(t, os.WriteFile(path+".new", []byte(text), 0o600))
 	noError(t, os.Rename(path+".new", path))
 }
 
 // configFile saves and loads a config, and has it keep its data in memory.
-func configFile(t *testing.T, text string) (cfg winnow.Config, path string) {
+func configFile(t testing.TB, text string) (cfg winnow.Config, path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "feed.yaml")
 	saveFile(t, path, text)
@@ -48,7 +48,7 @@ func configFile(t *testing.T, text string) (cfg winnow.Config, path string) {
 }
 
 // openService opens a service on free ports, and closes it when the test ends.
-func openService(t *testing.T, cfg winnow.Config, opts ...winnow.Option) *winnow.Service {
+func openService(t testing.TB, cfg winnow.Config, opts ...winnow.Option) *winnow.Service {
 	t.Helper()
 	t.Setenv(winnow.TokenVariable, "")
 	cfg.Server.HTTP, cfg.Server.GRPC, cfg.Server.Admin = "127.0.0.1:0", "127.0.0.1:0", "127.0.0.1:0"
@@ -62,7 +62,7 @@ func openService(t *testing.T, cfg winnow.Config, opts ...winnow.Option) *winnow
 	return svc
 }
 
-func startService(t *testing.T, cfg winnow.Config, opts ...winnow.Option) *winnow.Service {
+func startService(t testing.TB, cfg winnow.Config, opts ...winnow.Option) *winnow.Service {
 	t.Helper()
 	svc := openService(t, cfg, opts...)
 	noError(t, svc.Start(t.Context()))
