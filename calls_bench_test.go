@@ -188,7 +188,10 @@ func (c shopCalls) deleteItems(n int) apiCall {
 }
 
 func (c shopCalls) users(n int) apiCall {
-	users, message := draw(n, func() ingest.User { return ingest.User{ID: c.user(), Attributes: map[string]string{"city": c.author()}} }), &v1.PutUsersRequest{}
+	users := draw(n, func() ingest.User {
+		return ingest.User{ID: c.user(), Attributes: map[string]string{"city": c.author()}}
+	})
+	message := &v1.PutUsersRequest{}
 	for _, u := range users {
 		message.Users = append(message.Users, &v1.User{Id: u.ID, Attributes: u.Attributes})
 	}
