@@ -45,7 +45,7 @@ func BenchmarkCalls(b *testing.B) {
 	}
 	for _, kind := range c.kinds() {
 		for _, size := range kind.sizes {
-			for began := time.Now(); time.Since(began) < time.Second; { // Or the first interface would pay for filling the caches.
+			for began := time.Now(); time.Since(began) < 3*time.Second; { // Or the first interface would pay for filling the caches.
 				noError(b, kind.draw(size).inGo(b.Context()))
 			}
 			for _, through := range interfaces {

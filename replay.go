@@ -26,6 +26,9 @@ type ReplayInput struct {
 	Feed string
 	// Span is the part of the events in which pages are asked for. The default is the last fifth.
 	Span replay.Span
+	// MaxRequests, if not 0, thins the requests evenly over the span to that many. Every event is
+	// still stored, so each page is the one that a whole replay would give.
+	MaxRequests int
 	// Goal says which events make their item relevant. By default all do.
 	Goal replay.Goal
 	// Rows, if set, gets a training row for each candidate. The caller commits it.
@@ -120,7 +123,7 @@ func withReplay(ctx context.Context, cfg Config, in ReplayInput, opts []Option, 
 	}
 	r := &replay.Replay{
 		Events: in.Data.Events, Items: in.Data.AllItems(), Updates: updates, Attributes: in.Data.RequestAttributes,
-		Span: span, Goal: in.Goal, ViewActions: cfg.Events.Viewed, ViewWindow: viewWindowOf(feed),
+		Span: span, MaxRequests: in.MaxRequests, Goal: in.Goal, ViewActions: cfg.Events.Viewed, ViewWindow: viewWindowOf(feed),
 		World: world, Feed: world.repeatable(feed), Rows: in.Rows, Progress: in.Progress,
 	}
 	return world.Bulk(ctx, func() error { return run(ctx, preparedReplay{r, world, feed, others}) })

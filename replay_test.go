@@ -115,6 +115,25 @@ func TestAFeedInGoAndInYAMLGiveTheSameReplay(t *testing.T) {
 	}
 }
 
+func TestAThinnedReplayGivesThePagesOfAWholeOne(t *testing.T) {
+	data := loadVisits(t)
+	pagesOf := func(requests int) (pages [][]pipeline.Item) {
+		noError(t, winnow.ReplayTrials(t.Context(), winnow.Config{}, winnow.ReplayInput{Data: data, MaxRequests: requests}, func(*pipeline.Pipeline) replay.Trials {
+			return replay.Trials{Params: []pipeline.Params{nil}, Observe: func(o replay.Outcome) { pages = append(pages, o.Page.Items) }}
+		}))
+		return pages
+	}
+	whole, thinned := pagesOf(0), pagesOf(10)
+	if len(whole) != 40 || len(thinned) != 10 {
+		t.Fatalf("there were %d and %d requests, want 40 and 10", len(whole), len(thinned))
+	}
+	for i, page := range thinned {
+		if want := whole[4*i]; len(page) == 0 || !reflect.DeepEqual(page, want) {
+			t.Errorf("page %d is %v, want %v", i, page, want)
+		}
+	}
+}
+
 func TestReplayNamesTheFeedsThatExist(t *testing.T) {
 	cfg, err := winnow.ParseConfig("feed.yaml", []byte(replayedFeeds))
 	if err != nil {

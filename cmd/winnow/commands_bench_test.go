@@ -43,6 +43,7 @@ func (w *workload) measureCommands(b *testing.B) {
 	measure("history", "history", "user-1", "--data", "data")
 	measure("erase", "history", "user-1", "--data", "copy", "--erase")
 	measure("replay", "replay", "--events", events, "--items", items)
+	measure("replay-10000", "replay", "--events", events, "--items", items, "--requests", "10000")
 	measure("tune", "tune", "--events", events, "--items", items, "--out", "tuned.yaml")
 
 	w.serveExperiment(b, filepath.Join(dir, "data"))

@@ -54,6 +54,7 @@ func TestReplayAndRowsNameWhatIsWrongAndKeepTheOldFile(t *testing.T) {
 		"the feeds are default":      replay("--feed", "home"),
 		"0 <= from < to <= 1":        replay("--to", "0.8"),
 		"from NaN":                   replay("--from", "NaN"),
+		"or 0 for all":               replay("--requests", "-1"),
 		"a value of at least 4":      replay("--min-value", "4"),
 		"there are no events":        replay("--events", writeFile(t, "none.csv", "user,item,action,time\n")),
 		"no visit begins":            replay("--from", "0.6", "--to", "0.7"),

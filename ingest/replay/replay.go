@@ -54,6 +54,8 @@ type Replay struct {
 	Items iter.Seq2[ingest.Item, error]
 	Span  Span
 	Goal  Goal
+	// MaxRequests, if not 0, thins the requests evenly to that many.
+	MaxRequests int
 	// ViewActions are the actions that count as viewing; with none, all do.
 	ViewActions []string
 	// ViewWindow is what the trending baseline leaves out. It should be that of Feed.
@@ -106,9 +108,15 @@ func (r *Replay) Run(ctx context.Context) (*Result, error) {
 }
 
 func (r *Replay) newSession(ctx context.Context) (*session, error) {
+	if r.MaxRequests < 0 {
+		return nil, fmt.Errorf("the most requests is %d, and must be positive, or 0 for all", r.MaxRequests)
+	}
 	p, err := r.newPlan(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if r.MaxRequests > 0 {
+		p.visits = sample(p.visits, r.MaxRequests)
 	}
 	s := &session{
 		Replay: r, plan: p, known: idSet{}, viewed: map[string]idSet{}, updates: r.Updates,

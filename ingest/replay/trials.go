@@ -12,8 +12,6 @@ import (
 type Trials struct {
 	// Params holds the overrides of each trial. A nil entry tries the feed as it is.
 	Params []pipeline.Params
-	// MaxRequests, if not 0, thins the requests evenly to that many.
-	MaxRequests int
 	// Detail is what each page tells of its making.
 	Detail pipeline.Detail
 	// Observe is given the outcome of each trial on each request, in order.
@@ -40,9 +38,6 @@ func (r *Replay) Try(ctx context.Context, trials Trials) error {
 	s, err := r.newSession(ctx)
 	if err != nil {
 		return err
-	}
-	if trials.MaxRequests > 0 {
-		s.visits = sample(s.visits, trials.MaxRequests)
 	}
 	return s.each(ctx, func(v *visit, req pipeline.Request) error {
 		ideal := v.idealGain()

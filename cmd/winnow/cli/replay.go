@@ -17,6 +17,7 @@ type replayFlags struct {
 	pastFlags
 	config, feed, experiments, rows string
 	span                            replay.Span
+	requests                        int
 	json                            bool
 }
 
@@ -44,6 +45,7 @@ func (a *app) replayCommand() *cobra.Command {
 	cmd.Flags().StringVar(&f.experiments, "experiments", "", "file of experiments; every arm is tried on every request")
 	cmd.Flags().Float64Var(&f.span.From, "from", 0.8, "the share of the events after which requests begin")
 	cmd.Flags().Float64Var(&f.span.To, "to", 1, "the share of the events at which the replay ends")
+	cmd.Flags().IntVar(&f.requests, "requests", 0, "the most requests to make, spread evenly over the span; without it, one for every visit")
 	cmd.Flags().StringVar(&f.rows, "rows", "", "write training rows to this Parquet file")
 	cmd.Flags().BoolVar(&f.json, "json", false, "print the result as JSON")
 	return cmd
@@ -74,7 +76,7 @@ func (a *app) replay(cmd *cobra.Command, f *replayFlags) (*replay.Result, error)
 		return nil, err
 	}
 	cfg.Experiments = cmp.Or(f.experiments, cfg.Experiments)
-	in := winnow.ReplayInput{Feed: f.feed, Span: f.span, Goal: goal}
+	in := winnow.ReplayInput{Feed: f.feed, Span: f.span, MaxRequests: f.requests, Goal: goal}
 	if f.rows != "" {
 		if in.Rows, err = createRows(f.rows, append(f.paths(), f.config, cfg.Experiments)...); err != nil {
 			return nil, err

@@ -23,6 +23,9 @@ var (
 	heldOutSpan = replay.Span{From: 0.8, To: 1}
 )
 
+// heldOutRequests bounds the two last replays, which on a long log would take ten times as long as the search.
+const heldOutRequests = 20_000
+
 // An Input says what to tune, and on what.
 type Input struct {
 	// Past gives the data, the updates, the feed and the goal.
@@ -120,15 +123,15 @@ func (t *tuner) config() (winnow.Config, error) {
 	return winnow.ParseConfig(cmp.Or(t.Path, "the tuned config"), text)
 }
 
-// replay runs trials of the best config so far, on the span of the search.
-func (t *tuner) replay(ctx context.Context, step string, trials replay.Trials) error {
+// replay runs trials of the best config so far, on at most so many requests from the span of the search.
+func (t *tuner) replay(ctx context.Context, step string, requests int, trials replay.Trials) error {
 	cfg, err := t.config()
 	if err != nil {
 		return err
 	}
 	t.Step(step)
 	past := t.Past
-	past.Span = searchSpan
+	past.Span, past.MaxRequests = searchSpan, requests
 	return winnow.ReplayTrials(ctx, cfg, past, func(feed *pipeline.Pipeline) replay.Trials {
 		t.feed = feed
 		return trials
@@ -138,7 +141,7 @@ func (t *tuner) replay(ctx context.Context, step string, trials replay.Trials) e
 // score returns how each of the overrides did on the same requests.
 func (t *tuner) score(ctx context.Context, step string, requests int, overrides ...pipeline.Params) ([]scores, error) {
 	all, users := make([]scores, len(overrides)), numbering{}
-	err := t.replay(ctx, step, replay.Trials{Params: overrides, MaxRequests: requests, Observe: func(o replay.Outcome) {
+	err := t.replay(ctx, step, requests, replay.Trials{Params: overrides, Observe: func(o replay.Outcome) {
 		all[o.Trial].add(users.of(o.User), o.NDCG)
 	}})
 	return all, err
@@ -153,7 +156,7 @@ func (t *tuner) judge(ctx context.Context, into *Result) error {
 	}
 	start.Experiments, tuned.Experiments = "", ""
 	past := t.Past
-	past.Span = heldOutSpan
+	past.Span, past.MaxRequests = heldOutSpan, heldOutRequests
 	t.Step("replaying the held-out events as before")
 	if into.Start, err = winnow.Replay(ctx, start, past, t.Options...); err != nil {
 		return err

@@ -100,8 +100,8 @@ func (t *tuner) termsOfSum() (terms []term, params []string) {
 // keepColumns retrieves and fetches once, and keeps the value of each term for each candidate.
 func (t *tuner) keepColumns(ctx context.Context, terms []term) (*keptColumns, error) {
 	kept, users := &keptColumns{terms: terms, decideTheScore: true}, numbering{}
-	err := t.replay(ctx, "collecting candidates and their columns", replay.Trials{
-		Params: []pipeline.Params{nil}, MaxRequests: fitRequests, Detail: pipeline.DetailAll,
+	err := t.replay(ctx, "collecting candidates and their columns", fitRequests, replay.Trials{
+		Params: []pipeline.Params{nil}, Detail: pipeline.DetailAll,
 		Observe: func(o replay.Outcome) { kept.add(users.of(o.User), o) },
 	})
 	kept.users = len(users)
