@@ -27,7 +27,7 @@ type ReplayInput struct {
 	// Span is the part of the events in which pages are asked for. The default is the last fifth.
 	Span replay.Span
 	// MaxRequests, if not 0, thins the requests evenly over the span to that many. Every event is
-	// still stored, so each page is the one that a whole replay would give.
+	// still stored.
 	MaxRequests int
 	// Goal says which events make their item relevant. By default all do.
 	Goal replay.Goal

@@ -94,7 +94,7 @@ func TestAPageIsFoundAsItWasServed(t *testing.T) {
 func TestPagesOfOneMillisecondKeepTheirOrder(t *testing.T) {
 	r := newReplica(t, newStore(t), 0)
 	r.now = r.now.Truncate(time.Millisecond)
-	for _, id := range strings.FieldsSeq("a b c d e f") {
+	for id := range strings.FieldsSeq("a b c d e f") {
 		r.serve("home", pipeline.Request{User: "ann", ID: id})
 		r.now = r.now.Add(199 * time.Microsecond)
 	}
